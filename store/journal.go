@@ -1,0 +1,82 @@
+package store
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Journal holds a target's changes, each object's in the cluster's order. The
+// watcher appends, windows read, and the writer deletes what the remote has.
+const Journal Queue[Change] = "journal"
+
+// Op is what happened to an object.
+type Op string
+
+// The operations of a change.
+const (
+	// Create has only a new state.
+	Create Op = "create"
+	// Update has both states.
+	Update Op = "update"
+	// Delete has only a previous state. It is an object's first deletionTimestamp, or else its disappearance.
+	Delete Op = "delete"
+	// Sweep marks the end of a complete list of a type. It has no name and no state.
+	Sweep Op = "sweep"
+)
+
+// Origin is how the watcher learned of a change.
+type Origin string
+
+// The origins of a change.
+const (
+	// Watched came from a watch that was up to date, so it happened just before it was seen.
+	Watched Origin = "watched"
+	// Replayed came from a watch that was catching up. It has an author, but its time is unknown.
+	Replayed Origin = "replayed"
+	// FirstSight came from a list, with no previous state. It is always a Create or a Sweep.
+	FirstSight Origin = "first-sight"
+	// Gap came from comparing a list with the last seen state.
+	Gap Origin = "gap"
+)
+
+// Sync says whether the change came from a list, and so has no author.
+func (o Origin) Sync() bool { return o == FirstSight || o == Gap }
+
+// Change is one step in an object's life.
+type Change struct {
+	Object Ref    `json:"object"`
+	Op     Op     `json:"op"`
+	Origin Origin `json:"origin"`
+	// Seen is when the event was read from the API server, on the appliance's clock.
+	Seen time.Time `json:"seen"`
+
+	UID     string `json:"uid,omitempty"`
+	Version string `json:"version,omitempty"`
+	// PreviousVersion is the resourceVersion just before, whether or not that one changed content.
+	PreviousVersion string `json:"previousVersion,omitempty"`
+	// GenerateName is set on the Create of an object that the server named.
+	GenerateName string `json:"generateName,omitempty"`
+	// Labels is set on a Delete, to match it with the deletion of a collection.
+	Labels map[string]string `json:"labels,omitempty"`
+	// MetadataOnly says that an Update changed nothing outside metadata, as a status write can.
+	MetadataOnly bool `json:"metadataOnly,omitempty"`
+	// Manager is the field manager that made the change, where that is known.
+	Manager string  `json:"manager,omitempty"`
+	Applier Applier `json:"applier,omitempty"`
+
+	// Before and After are cleaned objects, server defaults included. What changed
+	// but is nobody's intent (an applier's echo, an autoscaler's replicas, ignored
+	// fields) already has its new value in Before, so their difference is exactly
+	// what is to be written.
+	Before json.RawMessage `json:"before,omitempty"`
+	After  json.RawMessage `json:"after,omitempty"`
+	// Excluded lists, for a Create, the fields of After that are nobody's intent.
+	Excluded []string `json:"excluded,omitempty"`
+	// Encrypted is the whole SOPS file of a sensitive object, which has no Before or After.
+	Encrypted []byte `json:"encrypted,omitempty"`
+
+	// Hold is the reason why a Delete or Sweep must remove nothing from Git.
+	Hold string `json:"hold,omitempty"`
+	// Listed holds, for a Sweep, the name of every object in the list, mirrored or not.
+	Listed []string `json:"listed,omitempty"`
+}

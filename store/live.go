@@ -1,0 +1,94 @@
+package store
+
+import "encoding/json"
+
+// What the watcher knows of the cluster. Only the watcher puts records here.
+const (
+	// LastSeen holds every live object of a target's watched types, under Ref.Key.
+	LastSeen Table[Live] = "seen"
+	// Watches holds a target's watched types, under Type.Key.
+	Watches Table[Watch] = "watches"
+	// Schemas holds the watched types' schemas in the Shared scope, under Type.SchemaKey.
+	Schemas Table[Schema] = "schemas"
+	// Touched holds, under Ref.Key, the objects whose live content changed or went
+	// without a journalled change. The writer takes them out to look for drift.
+	Touched Table[Ref] = "touched"
+)
+
+// Type is a kind of Kubernetes object.
+type Type struct {
+	Group    string `json:"group,omitempty"`
+	Version  string `json:"version"`
+	Resource string `json:"resource"`
+	Kind     string `json:"kind"`
+}
+
+// Key names the type in any version, as kubectl does: "deployments.apps".
+func (t Type) Key() string {
+	if t.Group == "" {
+		return t.Resource
+	}
+	return t.Resource + "." + t.Group
+}
+
+// SchemaKey names one version of the type.
+func (t Type) SchemaKey() string { return t.Key() + "/" + t.Version }
+
+// Ref names an object in the appliance's namespace.
+type Ref struct {
+	Type Type   `json:"type"`
+	Name string `json:"name"`
+}
+
+// Key is "deployments.apps/web".
+func (r Ref) Key() string { return r.Type.Key() + "/" + r.Name }
+
+// Applier is the tool that, by an object's marks, applies it from Git.
+type Applier string
+
+// The appliers that are recognised.
+const (
+	Flux   Applier = "flux"
+	ArgoCD Applier = "argocd"
+)
+
+// Live is the last seen state of an object.
+type Live struct {
+	UID string `json:"uid"`
+	// Version is the newest resourceVersion seen, even if it changed no content.
+	Version string `json:"version"`
+	// NotMirrored is the reason why the object stays out of Git. It has no content then.
+	NotMirrored string `json:"notMirrored,omitempty"`
+	// Terminating says that the object has a deletionTimestamp, so its removal is behind it.
+	Terminating bool    `json:"terminating,omitempty"`
+	Applier     Applier `json:"applier,omitempty"`
+	// Content is the cleaned object, server defaults included.
+	Content json.RawMessage `json:"content,omitempty"`
+	// Digest stands in for the content of a sensitive object: a keyed hash of it and its recipients.
+	Digest string `json:"digest,omitempty"`
+	// Ignored lists the fields that may differ from Git without being drift: an
+	// autoscaler's replicas, and what the target ignores.
+	Ignored []string `json:"ignored,omitempty"`
+}
+
+// Watch is a target's progress on one type.
+type Watch struct {
+	Type Type `json:"type"`
+	// Cursor is the resourceVersion to resume from. It is empty until a list is complete.
+	Cursor string `json:"cursor,omitempty"`
+	// Selectors are label selectors, of which an object must match one. None means all objects.
+	Selectors []string `json:"selectors,omitempty"`
+	// Rules is a digest of the settings that the type was listed under. Other settings need a new list.
+	Rules string `json:"rules,omitempty"`
+}
+
+// Schema is the API server's description of one version of a type.
+type Schema struct {
+	// Custom says that a CRD defines the type.
+	Custom bool `json:"custom,omitempty"`
+	// Source identifies the published document, so that it is fetched only when it changes.
+	Source string `json:"source,omitempty"`
+	// OpenAPI is one OpenAPI v3 schema with references inlined and descriptions
+	// dropped. Quantities have the format "quantity".
+	OpenAPI json.RawMessage `json:"openAPI"`
+}

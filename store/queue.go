@@ -1,0 +1,92 @@
+package store
+
+import "encoding/binary"
+
+// Queue is a table whose keys are positions: 1, 2, 3 and so on, never reused.
+// Records may leave in any order.
+type Queue[T any] string
+
+// Size says how much a queue holds.
+type Size struct {
+	Records int64 `json:"records"`
+	Bytes   int64 `json:"bytes"`
+}
+
+// sizes makes a queue's size known without walking it.
+const sizes Table[Size] = "sizes"
+
+func positionKey(position uint64) string {
+	return string(binary.BigEndian.AppendUint64(nil, position))
+}
+
+// Append adds a record and returns its position.
+func (q Queue[T]) Append(tx *Tx, scope string, record T) (uint64, error) {
+	raw, err := encode(record)
+	if err != nil {
+		return 0, err
+	}
+	b, err := tx.writableBucket(topic{scope, string(q)})
+	if err != nil {
+		return 0, err
+	}
+	b.FillPercent = 0.95 // keys only grow, so pages need no room for insertions
+	position, err := b.NextSequence()
+	if err != nil {
+		return 0, err
+	}
+	if err := b.Put([]byte(positionKey(position)), raw); err != nil {
+		return 0, err
+	}
+	return position, q.grow(tx, scope, 1, len(raw))
+}
+
+// Get returns the record at a position, and whether it is still there.
+func (q Queue[T]) Get(tx *Tx, scope string, position uint64) (T, bool, error) {
+	return Table[T](q).Get(tx, scope, positionKey(position))
+}
+
+// Delete removes the record at a position, if it is still there.
+func (q Queue[T]) Delete(tx *Tx, scope string, position uint64) error {
+	b := tx.bucket(topic{scope, string(q)})
+	if b == nil {
+		return nil
+	}
+	key := []byte(positionKey(position))
+	size := len(b.Get(key))
+	if size == 0 {
+		return nil
+	}
+	if err := b.Delete(key); err != nil {
+		return err
+	}
+	return q.grow(tx, scope, -1, -size)
+}
+
+// Scan visits the records after a position, in order, until visit returns false.
+// The queue must not be changed during the scan.
+func (q Queue[T]) Scan(tx *Tx, scope string, after uint64, visit func(position uint64, record T) bool) error {
+	return Table[T](q).Scan(tx, scope, Range{From: positionKey(after + 1)}, func(key string, record T) bool {
+		return visit(binary.BigEndian.Uint64([]byte(key)), record)
+	})
+}
+
+// Size returns how much the queue holds, in constant time.
+func (q Queue[T]) Size(tx *Tx, scope string) (Size, error) {
+	size, _, err := sizes.Get(tx, scope, string(q))
+	return size, err
+}
+
+// Notify is [Table.Notify] for appended records.
+func (q Queue[T]) Notify(s *Store, scope string, wake chan<- struct{}) (stop func()) {
+	return Table[T](q).Notify(s, scope, wake)
+}
+
+func (q Queue[T]) grow(tx *Tx, scope string, records, bytes int) error {
+	size, err := q.Size(tx, scope)
+	if err != nil {
+		return err
+	}
+	size.Records += int64(records)
+	size.Bytes += int64(bytes)
+	return sizes.Put(tx, scope, string(q), size)
+}

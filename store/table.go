@@ -1,0 +1,150 @@
+package store
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+// Shared is the scope of records that belong to no single target.
+const Shared = ""
+
+// Tx is a transaction. It is valid only inside the function that received it.
+type Tx struct {
+	bolt    *bolt.Tx
+	touched map[topic]bool
+}
+
+func scopeBucket(scope string) []byte { return []byte("scope/" + scope) }
+
+// DropScope deletes everything that is stored for a target.
+func (tx *Tx) DropScope(scope string) error {
+	if err := tx.bolt.DeleteBucket(scopeBucket(scope)); !errors.Is(err, bolterrors.ErrBucketNotFound) {
+		return err
+	}
+	return nil
+}
+
+// bucket returns nil when nothing was ever written to the table.
+func (tx *Tx) bucket(t topic) *bolt.Bucket {
+	scope := tx.bolt.Bucket(scopeBucket(t.scope))
+	if scope == nil {
+		return nil
+	}
+	return scope.Bucket([]byte(t.table))
+}
+
+func (tx *Tx) writableBucket(t topic) (*bolt.Bucket, error) {
+	scope, err := tx.bolt.CreateBucketIfNotExists(scopeBucket(t.scope))
+	if err != nil {
+		return nil, err
+	}
+	tx.touched[t] = true
+	return scope.CreateBucketIfNotExists([]byte(t.table))
+}
+
+// Table is a sorted map from keys to records of one type. Its value is its name
+// in the file. A package that keeps state of its own declares a table whose name
+// starts with the package's; the record's JSON is then part of the file's format.
+type Table[T any] string
+
+// Get returns the record under key, and whether there is one.
+func (t Table[T]) Get(tx *Tx, scope, key string) (record T, found bool, err error) {
+	b := tx.bucket(topic{scope, string(t)})
+	if b == nil {
+		return record, false, nil
+	}
+	raw := b.Get([]byte(key))
+	if raw == nil {
+		return record, false, nil
+	}
+	record, err = t.decode(key, raw)
+	return record, err == nil, err
+}
+
+// Put stores a record under a key that is not empty.
+func (t Table[T]) Put(tx *Tx, scope, key string, record T) error {
+	raw, err := encode(record)
+	if err != nil {
+		return err
+	}
+	b, err := tx.writableBucket(topic{scope, string(t)})
+	if err != nil {
+		return err
+	}
+	return b.Put([]byte(key), raw)
+}
+
+// Delete removes the record under key, if there is one.
+func (t Table[T]) Delete(tx *Tx, scope, key string) error {
+	b := tx.bucket(topic{scope, string(t)})
+	if b == nil {
+		return nil
+	}
+	return b.Delete([]byte(key))
+}
+
+// Range selects keys. The zero value selects all.
+type Range struct {
+	// Prefix is what every key starts with.
+	Prefix string
+	// From is the lowest key.
+	From string
+}
+
+// Scan visits records in key order until visit returns false. The table must not
+// be changed during the scan.
+func (t Table[T]) Scan(tx *Tx, scope string, r Range, visit func(key string, record T) bool) (err error) {
+	t.walk(tx, scope, r, func(key, raw []byte) bool {
+		var record T
+		record, err = t.decode(string(key), raw)
+		return err == nil && visit(string(key), record)
+	})
+	return err
+}
+
+// Keys is Scan without the cost of decoding the records.
+func (t Table[T]) Keys(tx *Tx, scope string, r Range, visit func(key string) bool) {
+	t.walk(tx, scope, r, func(key, _ []byte) bool { return visit(string(key)) })
+}
+
+// Notify sends on wake after each commit that put a record into the table, until
+// stop is called. It never blocks, so wake needs a buffer of one.
+func (t Table[T]) Notify(s *Store, scope string, wake chan<- struct{}) (stop func()) {
+	return s.signals.add(topic{scope, string(t)}, wake)
+}
+
+func (t Table[T]) walk(tx *Tx, scope string, r Range, visit func(key, raw []byte) bool) {
+	b := tx.bucket(topic{scope, string(t)})
+	if b == nil {
+		return
+	}
+	c, prefix := b.Cursor(), []byte(r.Prefix)
+	for k, v := c.Seek([]byte(max(r.Prefix, r.From))); k != nil && bytes.HasPrefix(k, prefix); k, v = c.Next() {
+		if !visit(k, v) {
+			return
+		}
+	}
+}
+
+func (t Table[T]) decode(key string, raw []byte) (record T, err error) {
+	if err := json.Unmarshal(raw, &record); err != nil {
+		return record, fmt.Errorf("record %q of the store's table %s is damaged: %w", key, string(t), err)
+	}
+	return record, nil
+}
+
+// encode leaves HTML characters alone, so that embedded JSON keeps its bytes.
+func encode[T any](record T) ([]byte, error) {
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	if err := enc.Encode(record); err != nil {
+		return nil, err
+	}
+	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), nil
+}
