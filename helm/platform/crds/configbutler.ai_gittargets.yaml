@@ -1,0 +1,513 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.22.0
+  name: gittargets.configbutler.ai
+spec:
+  group: configbutler.ai
+  names:
+    categories:
+    - reverser
+    kind: GitTarget
+    listKind: GitTargetList
+    plural: gittargets
+    singular: gittarget
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.providerRef.name
+      name: Provider
+      type: string
+    - jsonPath: .spec.branch
+      name: Branch
+      type: string
+    - jsonPath: .spec.path
+      name: Path
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.backlog.changes
+      name: Backlog
+      type: integer
+    - jsonPath: .status.lastPushTime
+      name: Pushed
+      type: date
+    - jsonPath: .status.lastCommit
+      name: Commit
+      priority: 1
+      type: string
+    - jsonPath: .status.refusalCount
+      name: Refused
+      priority: 1
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha3
+    schema:
+      openAPIV3Schema:
+        description: |-
+          GitTarget is a folder on a branch that receives the namespace's changes.
+          WatchRules say which objects go there. It is Ready once they have been synced.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Spec says where changes go and how they are written.
+            properties:
+              branch:
+                description: |-
+                  Branch to commit to. A missing one is created from the remote's default branch.
+                  It cannot be changed.
+                maxLength: 255
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: branch is immutable; create another GitTarget
+                  rule: self == oldSelf
+                - message: must be the name of a Git branch, such as main or live/shop
+                  rule: '!self.matches(r''^[-/.]|[/.]$|[.][.]|//|/[.]|@[{]|[.]lock(/|$)|[\x00-\x20\x7f~^:?*\[\\]|^(HEAD|@)$|^refs/'')'
+              commit:
+                default: {}
+                description: Commit says how changes are grouped into commits, and
+                  what their messages are.
+                properties:
+                  message:
+                    description: Message holds the templates of commit messages. A
+                      save brings its own message.
+                    properties:
+                      liveTemplate:
+                        description: LiveTemplate is the Go template for a commit
+                          of watched changes.
+                        maxLength: 4096
+                        type: string
+                      reconcileTemplate:
+                        description: |-
+                          ReconcileTemplate is the Go template for a commit that syncs the folder with a
+                          list of the live objects.
+                        maxLength: 4096
+                        type: string
+                    type: object
+                  window:
+                    default: {}
+                    description: Window says how long one person's changes collect
+                      into one commit.
+                    properties:
+                      idleTimeout:
+                        default: 5s
+                        description: |-
+                          IdleTimeout is the silence after which the commit is made, at most 24h. With 0s,
+                          each change is a commit.
+                        maxLength: 32
+                        pattern: ^(0|([0-9]+([.][0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be at most 24h
+                          rule: duration(self) <= duration('24h')
+                      maxDuration:
+                        description: |-
+                          MaxDuration is the time after which the commit is made even if changes keep
+                          coming, at most 24h. The default is 1m, or idleTimeout if that is longer.
+                        maxLength: 32
+                        pattern: ^(0|([0-9]+([.][0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be more than 0s and at most 24h
+                          rule: duration(self) > duration('0s') && duration(self)
+                            <= duration('24h')
+                    type: object
+                type: object
+              encryption:
+                description: Encryption lets Secrets be mirrored, as SOPS files. Without
+                  it they never are.
+                properties:
+                  age:
+                    description: Age holds the settings for age keys.
+                    properties:
+                      recipients:
+                        description: Recipients says who can decrypt. There must be
+                          at least one.
+                        properties:
+                          extractFromSecret:
+                            description: ExtractFromSecret adds the recipients of
+                              the identities in secretRef.
+                            type: boolean
+                          generateWhenMissing:
+                            description: |-
+                              GenerateWhenMissing is extractFromSecret, and puts a new identity into the Secret
+                              if it has none. The Secret must exist. Back it up: nothing else can decrypt the files.
+                            type: boolean
+                          publicKeys:
+                            description: PublicKeys are age recipients, which start
+                              with age1.
+                            items:
+                              maxLength: 4096
+                              pattern: ^age1[a-z0-9]+$
+                              type: string
+                            maxItems: 64
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        type: object
+                    type: object
+                  provider:
+                    default: sops
+                    description: Provider is always sops.
+                    enum:
+                    - sops
+                    type: string
+                  secretRef:
+                    description: |-
+                      SecretRef names the Secret with age identities, under keys that end in .agekey.
+                      The appliance derives recipients from them and never decrypts.
+                    properties:
+                      name:
+                        description: Name of the object, in the same namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .secretRef
+                  message: is required with extractFromSecret or generateWhenMissing
+                  rule: has(self.secretRef) || !has(self.age) || !has(self.age.recipients)
+                    || !((has(self.age.recipients.extractFromSecret) && self.age.recipients.extractFromSecret)
+                    || (has(self.age.recipients.generateWhenMissing) && self.age.recipients.generateWhenMissing))
+              ignore:
+                description: Ignore names changes that are not to be committed.
+                properties:
+                  fields:
+                    description: |-
+                      Fields are paths whose changes are ignored, such as spec.replicas,
+                      spec.template.spec.containers[*].image or metadata.annotations["example.com/build"].
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  managers:
+                    description: Managers are field managers, as in metadata.managedFields,
+                      whose changes are ignored.
+                    items:
+                      maxLength: 128
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
+              journal:
+                default: {}
+                description: Journal bounds the changes that wait on the appliance's
+                  disk.
+                properties:
+                  maxSize:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    default: 1Gi
+                    description: |-
+                      MaxSize is the size at which the target stops journalling. Once there is room
+                      again it syncs by itself; the changes in between lose their authors, not their content.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be more than 0
+                      rule: 'type(self) == int ? self > 0 : quantity(self).isGreaterThan(quantity(''0''))'
+                type: object
+              kustomize:
+                description: Kustomize says what may be written in a kustomize overlay.
+                properties:
+                  authorPatches:
+                    description: |-
+                      AuthorPatches writes an edit of an inherited field into a patch of the overlay.
+                      Without it, such an edit is refused.
+                    type: boolean
+                type: object
+              path:
+                description: |-
+                  Path of the folder, from the root of the repository, which is ".". Nothing is
+                  written outside it. It cannot be changed, or overlap another target's on the same branch.
+                maxLength: 1024
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: path is immutable; create another GitTarget
+                  rule: self == oldSelf
+                - message: must be a folder inside the repository, such as apps/shop
+                    or . for its root, with no leading /, backslash, .. or .git
+                  rule: '!self.matches(r''(?i)^/|//|(^|/)([.][.]|[.]git[. ]*|git~1)(/|$)|[\x00-\x1f\x7f\\]'')'
+              placement:
+                description: |-
+                  Placement says which file a new object goes to. An object that already has a
+                  document is always edited where it is.
+                properties:
+                  byType:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      ByType gives single types their own file name. A key is a type such as
+                      configmaps or deployments.apps.
+                    maxProperties: 128
+                    type: object
+                  default:
+                    description: |-
+                      Default is the file name under the target's path, such as "{resource}/{name}.yaml".
+                      Without it, a new object goes beside the folder's kustomization, or else to
+                      <resource>[.<group>]/<name>.yaml.
+                    maxLength: 1024
+                    type: string
+                type: object
+              providerRef:
+                description: ProviderRef names the GitProvider of the repository.
+                  It cannot be changed.
+                properties:
+                  group:
+                    default: configbutler.ai
+                    description: Group is always configbutler.ai.
+                    enum:
+                    - configbutler.ai
+                    type: string
+                  kind:
+                    default: GitProvider
+                    description: Kind is always GitProvider.
+                    enum:
+                    - GitProvider
+                    type: string
+                  name:
+                    description: Name of the object, in the same namespace.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                required:
+                - name
+                type: object
+                x-kubernetes-validations:
+                - message: providerRef is immutable; create another GitTarget
+                  rule: self == oldSelf
+              prune:
+                default: {}
+                description: Prune says when documents are removed from Git.
+                properties:
+                  mode:
+                    default: OnEvent
+                    description: |-
+                      Mode is Never; OnEvent, for objects that were seen alive and are now gone; or
+                      Always, which also removes documents of watched types that have no live object.
+                    enum:
+                    - Never
+                    - OnEvent
+                    - Always
+                    type: string
+                type: object
+              suspend:
+                description: Suspend stops writing. Changes are still journalled,
+                  and committed on resuming.
+                type: boolean
+            required:
+            - branch
+            - path
+            - providerRef
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: Status says what has reached Git, what waits and what was
+              refused.
+            properties:
+              backlog:
+                description: Backlog is what has been journalled and is not on the
+                  remote yet.
+                properties:
+                  bytes:
+                    description: Bytes is their size, which counts against spec.journal.maxSize.
+                    format: int64
+                    type: integer
+                  changes:
+                    description: Changes is their number.
+                    format: int64
+                    type: integer
+                required:
+                - bytes
+                - changes
+                type: object
+              conditions:
+                description: |-
+                  Conditions hold Ready, Reconciling and Stalled, and those of the kind.
+                  Stalled means that a person must act, and its message says how.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              drift:
+                description: Drift lists up to 20 objects that have differed from
+                  Git for some minutes.
+                items:
+                  description: Drift is a lasting difference between Git and a live
+                    object.
+                  properties:
+                    message:
+                      description: Message says what differs.
+                      type: string
+                    object:
+                      description: Object is the type and name of the object.
+                      type: string
+                    since:
+                      description: Since is when the difference was first seen.
+                      format: date-time
+                      type: string
+                  required:
+                  - message
+                  - object
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-list-type: atomic
+              driftCount:
+                description: DriftCount is the number of all such objects.
+                format: int64
+                type: integer
+              lastCommit:
+                description: LastCommit is the newest commit that was pushed for this
+                  target.
+                type: string
+              lastPushTime:
+                description: LastPushTime is when it was pushed.
+                format: date-time
+                type: string
+              observedGeneration:
+                description: |-
+                  ObservedGeneration is the generation of the spec that this status describes.
+                  It is -1 until an appliance has seen the resource.
+                format: int64
+                type: integer
+              refusalCount:
+                description: RefusalCount is the number of all refused edits.
+                format: int64
+                type: integer
+              refusals:
+                description: |-
+                  Refusals lists up to 20 edits that could not be written safely. They are tried
+                  again when the branch changes.
+                items:
+                  description: Refusal is an edit that could not be written safely.
+                  properties:
+                    code:
+                      description: Code is the kind of obstacle.
+                      type: string
+                    field:
+                      description: Field is the edited field, unless the whole object
+                        was refused.
+                      type: string
+                    file:
+                      description: File is where the obstacle is.
+                      type: string
+                    line:
+                      description: Line is its line in that file.
+                      format: int64
+                      type: integer
+                    message:
+                      description: Message says what is in the way and what to do.
+                      type: string
+                    object:
+                      description: Object is the type and name of the edited object.
+                      type: string
+                  required:
+                  - code
+                  - message
+                  - object
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
