@@ -1,0 +1,70 @@
+package programs
+
+// program says where one executable comes from: from the system's package
+// manager, or in a pinned version from conda-forge or its makers.
+type program struct {
+	name string
+	// debian is the package of a program that belongs to the system.
+	debian string
+
+	version string
+	conda   string
+	// release is the makers' download, a bare executable or a .tar.gz, and sums
+	// is their file of SHA-256 sums. Both may hold {version}, {os} and {arch}.
+	release, sums string
+}
+
+const (
+	kubernetesVersion  = "1.34.3"
+	kubernetesReleases = "https://dl.k8s.io/release/v{version}/bin/{os}/{arch}/"
+	etcdReleases       = "https://github.com/etcd-io/etcd/releases/download/v{version}/"
+	kustomizeReleases  = "https://github.com/kubernetes-sigs/kustomize/releases/download/kustomize%2Fv{version}/"
+	sopsReleases       = "https://github.com/getsops/sops/releases/download/v{version}/"
+	lintReleases       = "https://github.com/golangci/golangci-lint/releases/download/v{version}/"
+	giteaRelease       = "https://dl.gitea.com/gitea/{version}/gitea-{version}-{os}-{arch}"
+	helmRelease        = "https://get.helm.sh/helm-v{version}-{os}-{arch}.tar.gz"
+)
+
+var catalog = []program{
+	{name: "git", debian: "git"},
+	{name: "ssh", debian: "openssh-client"},
+	{name: "ssh-keygen", debian: "openssh-client"},
+	{name: "sshd", debian: "openssh-server"},
+	{
+		name: "etcd", version: "3.4.16", conda: "etcd",
+		release: etcdReleases + "etcd-v{version}-{os}-{arch}.tar.gz", sums: etcdReleases + "SHA256SUMS",
+	},
+	kubernetes("kube-apiserver", "kubernetes-server"),
+	kubernetes("kube-controller-manager", "kubernetes-server"),
+	kubernetes("kubectl", "kubernetes-client"),
+	{
+		name: "kustomize", version: "5.8.1", conda: "kustomize",
+		release: kustomizeReleases + "kustomize_v{version}_{os}_{arch}.tar.gz", sums: kustomizeReleases + "checksums.txt",
+	},
+	{
+		name: "sops", version: "3.13.1", conda: "go-sops",
+		release: sopsReleases + "sops-v{version}.{os}.{arch}", sums: sopsReleases + "sops-v{version}.checksums.txt",
+	},
+	{name: "gitea", version: "1.25.5", conda: "gitea", release: giteaRelease, sums: giteaRelease + ".sha256"},
+	{name: "helm", version: "4.2.0", conda: "kubernetes-helm", release: helmRelease, sums: helmRelease + ".sha256sum"},
+	{
+		name: "golangci-lint", version: "2.12.2", conda: "golangci-lint",
+		release: lintReleases + "golangci-lint-{version}-{os}-{arch}.tar.gz", sums: lintReleases + "golangci-lint-{version}-checksums.txt",
+	},
+}
+
+func kubernetes(name, conda string) program {
+	return program{
+		name: name, version: kubernetesVersion, conda: conda,
+		release: kubernetesReleases + name, sums: kubernetesReleases + name + ".sha256",
+	}
+}
+
+// Names lists every program that an [Installer] knows.
+func Names() []string {
+	names := make([]string, len(catalog))
+	for i, p := range catalog {
+		names[i] = p.name
+	}
+	return names
+}

@@ -1,0 +1,184 @@
+// Package programs finds the executables that the tests and the demo run, and
+// installs those that are missing.
+package programs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const installTimeout = 15 * time.Minute
+
+// Installer keeps pinned programs in a folder that several processes may share.
+type Installer struct {
+	Dir string
+	// Progress is told about each installation.
+	Progress io.Writer
+}
+
+// startDir is read at once, because tests change the working directory.
+var startDir, startDirErr = os.Getwd()
+
+// Checkout returns the root of the checkout in which this process started.
+func Checkout() (string, error) {
+	if startDirErr != nil {
+		return "", startDirErr
+	}
+	for dir := startDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir, nil
+		}
+	}
+	return "", fmt.Errorf("there is no go.mod in or above %s; run this inside the checkout", startDir)
+}
+
+// Path is [Installer.Path] for the checkout's .cache folder.
+func Path(name string) (string, error) {
+	root, err := Checkout()
+	if err != nil {
+		return "", err
+	}
+	return Installer{Dir: filepath.Join(root, ".cache", "tools"), Progress: os.Stderr}.Path(name)
+}
+
+// Path returns the absolute path of a program. It looks in KUBEBUILDER_ASSETS,
+// on PATH and in its folder, and installs the program if it is in none of them.
+func (in Installer) Path(name string) (string, error) {
+	i := slices.IndexFunc(catalog, func(p program) bool { return p.name == name })
+	if i < 0 {
+		return "", fmt.Errorf("unknown program %q; choose from %s", name, strings.Join(Names(), ", "))
+	}
+	return in.provide(catalog[i])
+}
+
+func (in Installer) provide(p program) (string, error) {
+	if path := in.find(p); path != "" {
+		return path, nil
+	}
+	unlock, err := in.lock()
+	if err != nil {
+		return "", fmt.Errorf("cannot install %s: %w", p.name, err)
+	}
+	defer unlock()
+	if path := in.find(p); path != "" {
+		return path, nil // another process installed it meanwhile
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), installTimeout)
+	defer cancel()
+	if err := in.install(ctx, p); err != nil {
+		return "", fmt.Errorf("cannot install %s: %w\nInstall it yourself and put it on PATH", p.name, err)
+	}
+	if path := in.find(p); path != "" {
+		return path, nil
+	}
+	return "", fmt.Errorf("%s is still missing after its installation; install it yourself and put it on PATH", p.name)
+}
+
+func (in Installer) find(p program) string {
+	var candidates []string
+	if assets := os.Getenv("KUBEBUILDER_ASSETS"); assets != "" {
+		candidates = append(candidates, filepath.Join(assets, p.name))
+	}
+	candidates = append(candidates, p.name)
+	if p.debian != "" {
+		candidates = append(candidates, "/usr/sbin/"+p.name) // not on an ordinary user's PATH
+	} else if _, err := os.Stat(in.marker(p)); err == nil {
+		candidates = append(candidates, in.executable(p))
+	}
+	for _, candidate := range candidates {
+		if path, err := exec.LookPath(candidate); err == nil {
+			if path, err = filepath.Abs(path); err == nil {
+				return path
+			}
+		}
+	}
+	return ""
+}
+
+func (in Installer) prefix(p program) string { return filepath.Join(in.Dir, p.conda+"-"+p.version) }
+
+func (in Installer) executable(p program) string { return filepath.Join(in.prefix(p), "bin", p.name) }
+
+// marker is written last. A conda prefix cannot be moved into place, and an
+// interrupted installation must not pass for a whole one.
+func (in Installer) marker(p program) string { return filepath.Join(in.prefix(p), ".installed") }
+
+func (in Installer) lock() (unlock func(), err error) {
+	if err := os.MkdirAll(in.Dir, 0o755); err != nil {
+		return nil, err
+	}
+	f, err := os.OpenFile(filepath.Join(in.Dir, ".lock"), os.O_CREATE|os.O_RDWR, 0o644)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return func() { f.Close() }, nil
+}
+
+func (in Installer) install(ctx context.Context, p program) error {
+	if p.debian != "" {
+		return in.installDebian(ctx, p)
+	}
+	var err error
+	if conda := findConda(); conda != "" {
+		fmt.Fprintf(in.Progress, "Installing %s %s from conda-forge\n", p.conda, p.version)
+		if err = os.RemoveAll(in.prefix(p)); err == nil {
+			err = run(ctx, conda, "create", "--yes", "--quiet", "--prefix", in.prefix(p),
+				"--override-channels", "-c", "conda-forge", p.conda+"="+p.version)
+		}
+	} else {
+		fmt.Fprintf(in.Progress, "Downloading %s %s\n", p.name, p.version)
+		err = download(ctx, p, in.executable(p))
+	}
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(in.marker(p), nil, 0o644)
+}
+
+func findConda() string {
+	for _, name := range []string{"micromamba", "mamba", "conda"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
+func (in Installer) installDebian(ctx context.Context, p program) error {
+	if _, err := exec.LookPath("apt-get"); err != nil {
+		return fmt.Errorf("this system has no apt-get (Debian calls the package %s)", p.debian)
+	}
+	apt := []string{"env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-o", "DPkg::Lock::Timeout=120"}
+	if os.Geteuid() != 0 {
+		if run(ctx, "sudo", "-n", "true") != nil {
+			return fmt.Errorf("it takes root: sudo apt-get install %s", p.debian)
+		}
+		apt = append([]string{"sudo", "-n"}, apt...)
+	}
+	fmt.Fprintf(in.Progress, "Installing the system package %s with apt-get\n", p.debian)
+	// One unreachable source fails the update, though the package may be had from another.
+	updateErr := run(ctx, slices.Concat(apt, []string{"update"})...)
+	if err := run(ctx, slices.Concat(apt, []string{"install", "--yes", "--no-install-recommends", p.debian})...); err != nil {
+		return errors.Join(updateErr, err)
+	}
+	return nil
+}
+
+func run(ctx context.Context, argv ...string) error {
+	if out, err := exec.CommandContext(ctx, argv[0], argv[1:]...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", strings.Join(argv, " "), err, strings.TrimSpace(string(out)))
+	}
+	return nil
+}

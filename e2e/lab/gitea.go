@@ -1,0 +1,108 @@
+package lab
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// GiteaServer is the real Gitea over HTTPS, with one user.
+type GiteaServer struct {
+	URL   string
+	Certs *Certs
+	// Username goes with Password or with either token. The tokens also work as bearer tokens.
+	Username, Password   string
+	Token, ReadOnlyToken string
+
+	dir    string
+	client *http.Client
+}
+
+const giteaConfig = `WORK_PATH = %[1]s
+RUN_MODE = prod
+I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = %[5]t
+[server]
+PROTOCOL = https
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = %[2]s
+ROOT_URL = https://127.0.0.1:%[2]s/
+CERT_FILE = %[3]s
+KEY_FILE = %[4]s
+DISABLE_SSH = true
+OFFLINE_MODE = true
+[database]
+DB_TYPE = sqlite3
+PATH = %[1]s/gitea.db
+SQLITE_JOURNAL_MODE = WAL
+SQLITE_TIMEOUT = 60000
+[repository]
+ROOT = %[1]s/repositories
+[security]
+INSTALL_LOCK = true
+PASSWORD_HASH_ALGO = pbkdf2_v1
+[oauth2]
+JWT_SIGNING_ALGORITHM = HS256
+[indexer]
+ISSUE_INDEXER_TYPE = db
+[actions]
+ENABLED = false
+[cron.update_checker]
+ENABLED = false
+[log]
+LEVEL = Warn
+`
+
+// Gitea starts Gitea, which takes several seconds.
+func Gitea(t T) *GiteaServer {
+	t.Helper()
+	address := FreeAddress(t)
+	g := &GiteaServer{URL: "https://" + address, Certs: NewCerts(t), Username: "lab", Password: rand.Text(), dir: TempDir(t)}
+	g.client = HTTPClient(t, g.Certs.CA, nil)
+	config := writeFile(t, filepath.Join(g.dir, "app.ini"),
+		fmt.Appendf(nil, giteaConfig, g.dir, portOf(address), g.Certs.Server.CertFile, g.Certs.Server.KeyFile, os.Geteuid() == 0), 0o600)
+	Program(t, "git") // Gitea runs it
+	gitea := func(args ...string) Command {
+		return Command{
+			Path: Program(t, "gitea"), Args: append([]string{"--config", config, "--work-path", g.dir}, args...),
+			Dir: g.dir, Env: []string{"HOME=" + g.dir, "GIT_CONFIG_NOSYSTEM=1"},
+		}
+	}
+	Start(t, gitea("web")).Await(t, func() error {
+		return exchange(g.client, request{method: http.MethodGet, url: g.URL + "/api/v1/version"})
+	})
+	_, err := gitea("admin", "user", "create", "--username", g.Username, "--password", g.Password,
+		"--email", "lab@example.com", "--must-change-password=false").Output()
+	must(t, err)
+	g.Token, g.ReadOnlyToken = g.NewToken(t, "write:repository"), g.NewToken(t, "read:repository")
+	return g
+}
+
+// API sends JSON to a path under /api/v1 as the user, and returns the answer.
+func (g *GiteaServer) API(t T, method, path, body string) json.RawMessage {
+	t.Helper()
+	var answer json.RawMessage
+	url := strings.Replace(g.URL, "://", "://"+g.Username+":"+g.Password+"@", 1) + "/api/v1" + path
+	must(t, exchange(g.client, request{method: method, url: url, body: body, result: &answer}))
+	return answer
+}
+
+// NewToken makes an access token with a scope such as write:repository.
+func (g *GiteaServer) NewToken(t T, scope string) string {
+	t.Helper()
+	var token struct{ SHA1 string }
+	body := fmt.Sprintf(`{"name": %q, "scopes": [%q]}`, rand.Text(), scope)
+	must(t, json.Unmarshal(g.API(t, http.MethodPost, "/users/"+g.Username+"/tokens", body), &token))
+	return token.SHA1
+}
+
+// Repo makes an empty private repository. Its default branch is main.
+func (g *GiteaServer) Repo(t T, name string) *Repo {
+	t.Helper()
+	g.API(t, http.MethodPost, "/user/repos", fmt.Sprintf(`{"name": %q, "private": true, "default_branch": "main"}`, name))
+	path := "/" + g.Username + "/" + name + ".git"
+	return &Repo{Dir: filepath.Join(g.dir, "repositories", strings.ToLower(path)), URL: g.URL + path}
+}
