@@ -1,0 +1,85 @@
+// Command appliance mirrors one Kubernetes namespace into Git.
+//
+// Each command is a struct of flags in a file of its own, named in [commands], with
+// a method Run(context.Context, streams) error. An error is printed as one line and
+// exits with 1; [usageError] exits with 2, and [errFindings] with 1 and no line.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+type commands struct {
+	Version versionCommand `cmd:"" help:"Print the version of this build."`
+}
+
+// streams are a command's outputs: results go to Out, logs and progress to Err.
+type streams struct{ Out, Err io.Writer }
+
+// errFindings is the result of a command that has already printed what is wrong.
+var errFindings = errors.New("there are findings")
+
+// usageError is a mistake in the command line.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(execute(ctx, os.Args[1:], streams{Out: os.Stdout, Err: os.Stderr}))
+}
+
+func execute(ctx context.Context, args []string, std streams) (exitCode int) {
+	parser := kong.Must(&commands{},
+		kong.Name("appliance"),
+		kong.Description("GitOps Reverser turns the changes in a Kubernetes namespace into Git commits."),
+		kong.DefaultEnvars("REVERSER"),
+		kong.Writers(std.Out, std.Err),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 120}),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Bind(std),
+	)
+	parsed, err := parser.Parse(args)
+	if err != nil {
+		err = usageError{err}
+	} else {
+		err = parsed.Run()
+	}
+
+	var usage usageError
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errFindings):
+		return 1
+	case errors.As(err, &usage):
+		_, _ = fmt.Fprintf(std.Err, "appliance: %s; see %q\n", oneLine(err), helpFor(parser, args))
+		return 2
+	default:
+		_, _ = fmt.Fprintf(std.Err, "appliance: %s\n", oneLine(err))
+		return 1
+	}
+}
+
+func helpFor(parser *kong.Kong, args []string) string {
+	for _, command := range parser.Model.Children {
+		if len(args) > 0 && args[0] == command.Name {
+			return "appliance " + command.Name + " --help"
+		}
+	}
+	return "appliance --help"
+}
+
+func oneLine(err error) string {
+	return strings.Join(strings.FieldsFunc(err.Error(), func(r rune) bool { return r == '\n' || r == '\r' }), "; ")
+}
