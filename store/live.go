@@ -69,6 +69,9 @@ type Live struct {
 	// Ignored lists the fields that may differ from Git without being drift: an
 	// autoscaler's replicas, and what the target ignores.
 	Ignored []string `json:"ignored,omitempty"`
+	// Owners is a digest of who owned which fields, by which the next removal is
+	// judged. It is empty for objects that only people write.
+	Owners string `json:"owners,omitempty"`
 }
 
 // Watch is a target's progress on one type.
