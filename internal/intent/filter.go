@@ -1,0 +1,219 @@
+package intent
+
+import (
+	"slices"
+
+	"github.com/reverser/reverser/internal/object"
+)
+
+// Filter separates what people changed from what is nobody's intent: an
+// applier's echo of Git, an autoscaler's replicas, and what a target ignores.
+// It judges each field by the object's managedFields.
+type Filter struct {
+	Shape *object.Shape
+	// Managers and Fields are what the target ignores.
+	Managers []string
+	Fields   []object.Path
+}
+
+// Previous is what was stored of an object's last seen state.
+type Previous struct {
+	// Content is the cleaned object.
+	Content object.Object
+	// Owners is State.Owners of that state.
+	Owners string
+	// Gap says that any number of writes may lie between that state and the new one.
+	Gap bool
+}
+
+// State is what to store beside an object's content, after every event, even
+// one that changed no content.
+type State struct {
+	// Owners is a digest of who owned which fields, by which the next removal is
+	// judged. It holds no values, and is empty for objects that only people write.
+	Owners string
+	// Ignored lists the fields that may differ from Git without being drift.
+	Ignored []string
+}
+
+// Updated is the verdict on a change.
+type Updated struct {
+	State
+	// Before is the previous content with all that is nobody's intent brought up to date.
+	Before object.Object
+	// Intent says that Before still differs from the new content.
+	Intent bool
+	// Manager is the field manager behind that difference, or "" if that is not settled.
+	Manager string
+}
+
+// Created is the verdict on an object without a previous state.
+type Created struct {
+	State
+	// Excluded lists the fields that are nobody's intent.
+	Excluded []string
+	// Echo says that appliers or ignored managers wrote all of the object.
+	Echo bool
+	// Manager is the only field manager of its content, or "".
+	Manager string
+}
+
+// Update judges the step from a previous state to live, of which clean is Clean(live).
+func (f Filter) Update(previous Previous, live, clean object.Object) Updated {
+	managers, past := managersOf(live, f.Managers), parseDigest(previous.Owners)
+	result := Updated{State: f.state(managers, past, clean), Before: clean}
+	edits := object.Diff(previous.Content, clean, f.Shape)
+	if len(edits) == 0 {
+		return result
+	}
+
+	step := newStep(f.Shape, managers, past, previous.Gap, live, clean, edits)
+	ignored := f.ignoredEdits(previous.Content, clean)
+	var folded []object.Edit
+	var unfolded []object.Path // people's fields inside items that are folded
+	var intended []change
+	for _, c := range step.changes {
+		switch {
+		case ignored(c.Path) || step.isEcho(c):
+			folded = append(folded, c.Edit)
+		case step.isSharedItem(c):
+			folded = append(folded, c.Edit)
+			own := step.peoplesFields(c)
+			if unfolded = append(unfolded, own...); len(own) > 0 {
+				intended = append(intended, c)
+			}
+		default:
+			intended = append(intended, c)
+		}
+	}
+	if len(intended) == 0 {
+		return result
+	}
+	source := object.Source{Shape: f.Shape, Live: object.Without(clean, unfolded, f.Shape)}
+	result.Before = object.Apply(previous.Content, folded, source)
+	result.Intent, result.Manager = true, soleWriter(intended, previous.Gap)
+	return result
+}
+
+// UpdateOpaque judges a change to an object whose previous content was not kept,
+// as a Secret's is not. It is an echo if appliers or ignored managers wrote and
+// nobody else can be seen to have.
+func (f Filter) UpdateOpaque(previous Previous, live, clean object.Object) (state State, echo bool) {
+	managers, past := managersOf(live, f.Managers), parseDigest(previous.Owners)
+	state = f.state(managers, past, clean)
+	for _, m := range managers {
+		if !past.wroteSince(m) {
+			continue
+		}
+		if m.role == person {
+			return state, false
+		}
+		echo = echo || m.role == applier || m.role == ignoredManager
+	}
+	return state, echo
+}
+
+// Create judges a new or first seen object, of which clean is Clean(live).
+func (f Filter) Create(live, clean object.Object) Created {
+	managers := managersOf(live, f.Managers)
+	result := Created{State: f.state(managers, digest{}, clean)}
+	result.Excluded = slices.Clone(result.Ignored)
+
+	var writers owners
+	rootOf(managers, clean, f.Shape).walk(func(at position) bool {
+		if at.isLeaf() {
+			writers = writers.with(at.owners()...)
+		}
+		return true
+	})
+	result.Manager = writers.name()
+	result.Echo = !writers.any(person) && (writers.any(applier) || writers.any(ignoredManager))
+	if writers.any(applier) {
+		result.Excluded = append(result.Excluded, appliedFields(rootOf(managers, clean, f.Shape))...)
+	}
+	slices.Sort(result.Excluded)
+	result.Excluded = slices.Compact(result.Excluded)
+	return result
+}
+
+// appliedFields names the largest parts in which an applier, and no person alone,
+// owns something. That takes in the defaults and injected values, which nobody owns.
+func appliedFields(root position) (paths []string) {
+	root.walk(func(at position) bool {
+		if !at.owners().any(applier) {
+			return false
+		}
+		holdsIdentity := len(at.path) == 0 || (len(at.path) == 1 && at.path[0].Field == "metadata")
+		if holdsIdentity || (at.owners().any(person) && len(peoplesFields(at)) > 0) {
+			return true
+		}
+		paths = append(paths, at.path.String())
+		return false
+	})
+	return paths
+}
+
+// peoplesFields names the leaves under a position that people own and appliers do not.
+func peoplesFields(under position) (paths []object.Path) {
+	under.walk(func(at position) bool {
+		owners := at.owners()
+		if at.isLeaf() && owners.any(person) && !owners.any(applier) {
+			paths = append(paths, at.path)
+		}
+		return owners.any(person)
+	})
+	return paths
+}
+
+// ignoredEdits returns a test for edits that touch only ignored fields, which may
+// also lie inside a list that is edited as a whole.
+func (f Filter) ignoredEdits(before, after object.Object) func(object.Path) bool {
+	before, after = object.Without(before, f.Fields, f.Shape), object.Without(after, f.Fields, f.Shape)
+	return func(path object.Path) bool {
+		if !slices.ContainsFunc(f.Fields, path.Overlaps) {
+			return false
+		}
+		a, _ := object.Get(before, path, f.Shape)
+		b, _ := object.Get(after, path, f.Shape)
+		return object.Equal(a, b, nil)
+	}
+}
+
+func (f Filter) state(managers owners, past digest, clean object.Object) State {
+	root := rootOf(managers, clean, f.Shape)
+	keda := past.keda || slices.ContainsFunc(managers, (*manager).isKEDA)
+	state := State{Owners: makeDigest(managers, root, keda)}
+	for _, pattern := range f.Fields {
+		state.Ignored = append(state.Ignored, pattern.String())
+	}
+	if keda && root.at(replicasPath).isUnownedZero() {
+		state.Ignored = append(state.Ignored, replicasPath.String())
+	}
+	root.walk(func(at position) bool {
+		owners := at.owners()
+		if !owners.any(autoscaler) && !owners.any(ignoredManager) {
+			return false
+		}
+		if !owners.any(person) && !owners.any(applier) && (at.isLeaf() || at.isItem()) {
+			state.Ignored = append(state.Ignored, at.path.String())
+			return false
+		}
+		return true
+	})
+	slices.Sort(state.Ignored)
+	state.Ignored = slices.Compact(state.Ignored)
+	return state
+}
+
+// soleWriter names the manager of the intended changes. Removals leave no trace,
+// so they go with the other changes only when all came in one write.
+func soleWriter(changes []change, gap bool) string {
+	var writers owners
+	for _, c := range changes {
+		if gap && len(c.writers) == 0 {
+			return ""
+		}
+		writers = writers.with(c.writers...)
+	}
+	return writers.name()
+}
