@@ -72,6 +72,10 @@ type Live struct {
 	// Owners is a digest of who owned which fields, by which the next removal is
 	// judged. It is empty for objects that only people write.
 	Owners string `json:"owners,omitempty"`
+	// Rules is the Watch.Rules under which the object was last judged.
+	Rules string `json:"rules,omitempty"`
+	// Withheld says that the rules' operations kept the object's creation out of the journal.
+	Withheld bool `json:"withheld,omitempty"`
 }
 
 // Watch is a target's progress on one type.

@@ -1,0 +1,143 @@
+package watcher
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/reverser/reverser/store"
+)
+
+// batch is what one transaction stores for one member.
+type batch struct {
+	member  *member
+	effects []effect
+	// hold is a reason to hold its removals that the guard cannot know.
+	hold   string
+	finish func(*standing)
+}
+
+// storeEvents journals events for the attached members that have not had them yet.
+func (f *feed) storeEvents(ctx context.Context, events []*event, members []*member) {
+	var batches []batch
+	for _, m := range members {
+		first := slices.IndexFunc(events, func(e *event) bool { return newer(e.version, m.watch.Cursor) })
+		if !m.attached || first < 0 {
+			continue
+		}
+		effects, err := f.planEvents(ctx, m, events[first:])
+		if err != nil {
+			f.pause(m, err)
+			continue
+		}
+		batches = append(batches, batch{member: m, effects: effects})
+	}
+	f.commit(ctx, batches...)
+}
+
+func (f *feed) planEvents(ctx context.Context, m *member, events []*event) ([]effect, error) {
+	var names []string
+	for _, e := range events {
+		if e.live != nil {
+			names = append(names, e.live.name)
+		}
+	}
+	seen, err := m.lastSeen(names)
+	if err != nil {
+		return nil, storeProblem(err)
+	}
+	effects := make([]effect, len(events))
+	for i, e := range events {
+		if e.live != nil {
+			step := f.stepper(ctx, m, e.origin, e.seen)
+			if e.gone {
+				effects[i] = step.gone(e.live.name, seen[e.live.name], e.live)
+			} else {
+				effects[i] = step.present(seen[e.live.name], e.live)
+			}
+			seen[e.live.name] = effects[i].after
+		}
+		effects[i].cursor = e.version
+	}
+	return effects, nil
+}
+
+func (f *feed) stepper(ctx context.Context, m *member, origin store.Origin, seen time.Time) stepper {
+	return stepper{typ: f.typ, settings: m.settings, shape: f.schema.get(ctx).shape, hashKey: f.hashKey, log: f.log, origin: origin, seen: seen}
+}
+
+// commit stores the batches, and pauses each member whose batch was not stored whole.
+// They are written side by side, so that they share a sync and fail alone.
+func (f *feed) commit(ctx context.Context, batches ...batch) (ok bool) {
+	verdict, guardErr := f.judgeRemovals(ctx, batches)
+	errs := make([]error, len(batches))
+	var writers sync.WaitGroup
+	for i, b := range batches {
+		if guardErr != nil && removes(b.effects) {
+			errs[i] = guardErr
+			continue
+		}
+		writers.Go(func() { errs[i] = f.write(b, verdict) })
+	}
+	writers.Wait()
+	ok = true
+	for i, b := range batches {
+		if m := b.member; errs[i] != nil {
+			f.pause(m, errs[i])
+			ok = false
+		} else if m.job != nil || m.watch.Rules == m.settings.digest { // else it is the list that is failing
+			m.trouble, m.retry = problem{}, backoff{}
+		}
+	}
+	return ok
+}
+
+func (f *feed) write(b batch, v verdict) error {
+	m, finish := b.member, b.finish
+	for _, e := range b.effects {
+		if !e.removes() {
+			continue
+		}
+		removal := &e.changes[0]
+		if removal.Hold = v.hold(m.Namespace, e.born); removal.Hold == "" {
+			removal.Hold = b.hold
+		}
+		if e.cursor != "" && removal.Hold == "" && v.namespace.uid != m.Namespace {
+			// This object was born in the present namespace, so the watch is past all of an earlier one's.
+			finish = func(s *standing) { s.Namespace = v.namespace.uid }
+		}
+	}
+	stored, err := m.commit(b.effects, m.settings.journalCap, finish)
+	if err != nil {
+		return storeProblem(err)
+	}
+	f.metrics.journalled(b.effects[:stored])
+	if stored < len(b.effects) {
+		return fullProblem(m.settings.journalCap)
+	}
+	return nil
+}
+
+// judgeRemovals asks the guard once for all batches, if any of them removes something.
+func (f *feed) judgeRemovals(ctx context.Context, batches []batch) (v verdict, err error) {
+	var latest time.Time
+	for _, b := range batches {
+		for _, e := range b.effects {
+			if e.removes() && e.changes[0].Seen.After(latest) {
+				latest = e.changes[0].Seen
+			}
+		}
+	}
+	if latest.IsZero() {
+		return v, nil
+	}
+	if v.namespace, err = f.guard.read(ctx); err != nil || v.namespace.going {
+		return v, err
+	}
+	if v.typeGoing = f.connected && f.typeGoing; !v.typeGoing && f.schema.get(ctx).custom {
+		v.typeGoing, err = f.guard.typeGoing(ctx, f.typ, latest)
+		f.typeGoing = v.typeGoing
+	}
+	return v, err
+}

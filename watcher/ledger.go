@@ -1,0 +1,192 @@
+package watcher
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/reverser/reverser/store"
+)
+
+// progresses holds, under Type.Key, what only the watcher needs of a store.Watch.
+const progresses store.Table[progress] = "watcher/progress"
+
+type progress struct {
+	Epoch string `json:"epoch,omitempty"`
+	// Synced says that a list was completed, so that a later one finds a gap and not a first sight.
+	Synced bool `json:"synced,omitempty"`
+	// Namespace is the uid of the Namespace that the last seen objects lived in, if it could be read.
+	Namespace string `json:"namespace,omitempty"`
+	// NotMirrored counts the last seen objects by reason.
+	NotMirrored map[string]int `json:"notMirrored,omitempty"`
+}
+
+// standing is how far one target has got with one type.
+type standing struct {
+	watch store.Watch
+	progress
+}
+
+// ledger is the stored state of one subscription. Its one user is the type's feed.
+type ledger struct {
+	store *store.Store
+	*subscription
+	standing
+}
+
+// load reads the standing. It is a write transaction so that it comes after the
+// last write of a revoked predecessor.
+func (l *ledger) load() error {
+	return l.store.Update(func(tx *store.Tx) (err error) {
+		if l.revoked.Load() {
+			return nil
+		}
+		key, found := l.typ.Key(), false
+		if l.progress, found, err = progresses.Get(tx, l.scope, key); err != nil {
+			return err
+		}
+		if found && l.Epoch == l.epoch {
+			l.watch, _, err = store.Watches.Get(tx, l.scope, key)
+			return err
+		}
+		l.standing = standing{progress: progress{Epoch: l.epoch}}
+		return forgetType(tx, l.scope, key)
+	})
+}
+
+// forgetType drops what was seen of a type. Its journalled changes stay.
+func forgetType(tx *store.Tx, scope, typeKey string) error {
+	for _, name := range seenNames(tx, scope, typeKey) {
+		if err := store.LastSeen.Delete(tx, scope, typeKey+"/"+name); err != nil {
+			return err
+		}
+	}
+	if err := store.Watches.Delete(tx, scope, typeKey); err != nil {
+		return err
+	}
+	return progresses.Delete(tx, scope, typeKey)
+}
+
+func seenNames(tx *store.Tx, scope, typeKey string) []string {
+	var names []string
+	store.LastSeen.Keys(tx, scope, store.Range{Prefix: typeKey + "/"}, func(key string) bool {
+		names = append(names, strings.TrimPrefix(key, typeKey+"/"))
+		return true
+	})
+	return names
+}
+
+func (l *ledger) names() (names []string, err error) {
+	err = l.store.View(func(tx *store.Tx) error {
+		names = seenNames(tx, l.scope, l.typ.Key())
+		return nil
+	})
+	return names, err
+}
+
+func (l *ledger) ref(name string) store.Ref { return store.Ref{Type: l.typ, Name: name} }
+
+// lastSeen returns the records of those names that have one.
+func (l *ledger) lastSeen(names []string) (map[string]*store.Live, error) {
+	seen := make(map[string]*store.Live, len(names))
+	return seen, l.store.View(func(tx *store.Tx) error {
+		for _, name := range names {
+			if seen[name] != nil {
+				continue
+			}
+			live, found, err := store.LastSeen.Get(tx, l.scope, l.ref(name).Key())
+			if err != nil {
+				return err
+			}
+			if found {
+				seen[name] = &live
+			}
+		}
+		return nil
+	})
+}
+
+func (l *ledger) journalBytes() (int64, error) {
+	var size store.Size
+	err := l.store.View(func(tx *store.Tx) (err error) {
+		size, err = store.Journal.Size(tx, l.scope)
+		return err
+	})
+	return size.Bytes, err
+}
+
+// commit stores effects in one transaction, with the standing that they lead to.
+// At a full journal it stores those before the first change that has no room.
+// Otherwise finish, if there is one, has the last word on the standing.
+func (l *ledger) commit(effects []effect, journalCap int64, finish func(*standing)) (stored int, err error) {
+	var next standing
+	err = l.store.Update(func(tx *store.Tx) error {
+		next, stored = l.standing, 0
+		if l.revoked.Load() {
+			return nil
+		}
+		next.NotMirrored = map[string]int{}
+		maps.Copy(next.NotMirrored, l.NotMirrored)
+		for ; stored < len(effects); stored++ {
+			room, err := l.apply(tx, effects[stored], journalCap)
+			if err != nil {
+				return err
+			}
+			if !room {
+				break
+			}
+			next.count(effects[stored])
+		}
+		if stored == len(effects) && finish != nil {
+			finish(&next)
+		}
+		if err := store.Watches.Put(tx, l.scope, l.typ.Key(), next.watch); err != nil {
+			return err
+		}
+		return progresses.Put(tx, l.scope, l.typ.Key(), next.progress)
+	})
+	if err != nil {
+		return 0, err
+	}
+	l.standing = next
+	return stored, nil
+}
+
+func (l *ledger) apply(tx *store.Tx, e effect, journalCap int64) (room bool, err error) {
+	if len(e.changes) > 0 {
+		if size, err := store.Journal.Size(tx, l.scope); err != nil || size.Bytes >= journalCap {
+			return false, err
+		}
+	}
+	for _, change := range e.changes {
+		if _, err := store.Journal.Append(tx, l.scope, change); err != nil {
+			return false, err
+		}
+	}
+	ref := l.ref(e.name)
+	if e.after != nil {
+		err = store.LastSeen.Put(tx, l.scope, ref.Key(), *e.after)
+	} else if e.before != nil {
+		err = store.LastSeen.Delete(tx, l.scope, ref.Key())
+	}
+	if err == nil && e.touched {
+		err = store.Touched.Put(tx, l.scope, ref.Key(), ref)
+	}
+	return true, err
+}
+
+func (s *standing) count(e effect) {
+	if e.cursor != "" {
+		s.watch.Cursor = e.cursor
+	}
+	if e.after != nil && e.after.NotMirrored != "" {
+		s.NotMirrored[e.after.NotMirrored]++
+	}
+	if e.before != nil && e.before.NotMirrored != "" {
+		if s.NotMirrored[e.before.NotMirrored]--; s.NotMirrored[e.before.NotMirrored] <= 0 {
+			delete(s.NotMirrored, e.before.NotMirrored)
+		}
+	}
+}
+
+func removes(effects []effect) bool { return slices.ContainsFunc(effects, effect.removes) }

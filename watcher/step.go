@@ -1,0 +1,268 @@
+package watcher
+
+import (
+	"bytes"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reverser/reverser/internal/intent"
+	"github.com/reverser/reverser/internal/object"
+	"github.com/reverser/reverser/internal/sops"
+	"github.com/reverser/reverser/store"
+)
+
+// The watcher's own reasons for not mirroring an object, beside those of package intent.
+const (
+	notSelected   = "unselected"
+	ownSecret     = "appliance"
+	unencryptable = "unencryptable"
+)
+
+// effect is what one event, or one object of a list, means for one target's records.
+type effect struct {
+	name string
+	// before and after are the object's last seen state; nil is none.
+	before, after *store.Live
+	// changes are to be journalled. A removal comes first.
+	changes []store.Change
+	touched bool
+	// born is when a removed object was created, if that is known.
+	born time.Time
+	// cursor is where the watch stands afterwards. A list has none.
+	cursor string
+}
+
+func (e effect) removes() bool {
+	return len(e.changes) > 0 && (e.changes[0].Op == store.Delete || e.changes[0].Op == store.Sweep)
+}
+
+// stepper derives an effect from an object's last seen state and its new one.
+// It reads neither the store, the network nor the clock.
+type stepper struct {
+	*settings
+	typ     store.Type
+	shape   *object.Shape
+	hashKey []byte
+	log     *slog.Logger
+	origin  store.Origin
+	seen    time.Time
+}
+
+func mirrored(live *store.Live) bool {
+	return live != nil && live.NotMirrored == "" && !live.Terminating
+}
+
+// gone handles an object that no longer exists. last is its final state, if the watch gave that.
+func (s stepper) gone(name string, before *store.Live, last *liveObject) effect {
+	e := effect{name: name, before: before}
+	if !mirrored(before) {
+		return e
+	}
+	removal := s.change(name, store.Delete)
+	removal.UID, removal.PreviousVersion, removal.Applier, removal.Before = before.UID, before.Version, before.Applier, before.Content
+	if last != nil {
+		removal.Version, removal.Labels, e.born = last.version, labelsOf(last.raw), last.born()
+	} else {
+		content, _ := object.Decode(before.Content) // it has been read as JSON already
+		removal.Labels = labelsOf(content)
+	}
+	if s.sensitive {
+		removal.Before = nil // it may be from before the type was declared sensitive
+	}
+	// Stored content need not show the labels that selected the object.
+	stillSelected := before.Rules == s.digest && !slices.ContainsFunc(s.clauses, func(c clause) bool { return !c.deletes() })
+	if (stillSelected || s.allows(store.Delete, removal.Labels)) && !slices.Contains(s.own, name) {
+		e.changes = []store.Change{removal}
+	} else {
+		e.touched = true
+	}
+	return e
+}
+
+// present handles an object that exists.
+func (s stepper) present(before *store.Live, live *liveObject) effect {
+	e := effect{name: live.name, before: before}
+	if before != nil && before.UID != live.uid {
+		e, before = s.gone(live.name, before, nil), nil
+	}
+	if live.terminating() {
+		return s.terminate(e, before, live)
+	}
+	e.after = &store.Live{UID: live.uid, Version: live.version, Rules: s.digest, NotMirrored: s.exclusion(live)}
+	if e.after.NotMirrored != "" {
+		e.touched = e.touched || mirrored(before)
+		return e
+	}
+	e.after.Applier = intent.Applier(live.raw)
+	if s.sensitive {
+		e.after.Digest = s.fingerprint(live.cleaned()).String()
+	} else {
+		e.after.Content = live.encoded()
+	}
+
+	change := s.judge(before, e.after, live)
+	if change != nil && !s.allows(change.Op, labelsOf(live.raw)) {
+		e.after.Withheld = e.after.Withheld || change.Op == store.Create
+		change = nil
+	}
+	if change != nil && s.sensitive {
+		var err error
+		if change.Encrypted, err = sops.Encrypt(live.cleaned(), s.recipients, s.seen); err != nil {
+			s.log.Warn("cannot encrypt an object, so it is not mirrored", "object", change.Object.Key(), "error", err)
+			e.after, change = &store.Live{UID: live.uid, Version: live.version, Rules: s.digest, NotMirrored: unencryptable}, nil
+		}
+	}
+	if change == nil {
+		e.touched = e.touched || !mirrored(before) || !sameState(before, e.after)
+		return e
+	}
+	change.UID, change.Version, change.Applier = live.uid, live.version, e.after.Applier
+	if before != nil {
+		change.PreviousVersion = before.Version
+	}
+	change.After = e.after.Content
+	e.changes = append(e.changes, *change)
+	return e
+}
+
+func sameState(a, b *store.Live) bool {
+	return bytes.Equal(a.Content, b.Content) && a.Digest == b.Digest && a.Applier == b.Applier && slices.Equal(a.Ignored, b.Ignored)
+}
+
+// terminate makes an object's first deletionTimestamp its removal, and its last change.
+func (s stepper) terminate(e effect, before *store.Live, live *liveObject) effect {
+	var after store.Live
+	if before != nil {
+		e, after = s.gone(live.name, before, live), *before
+	}
+	after.UID, after.Version, after.Rules, after.Terminating = live.uid, live.version, s.digest, true
+	if before == nil {
+		after.NotMirrored = s.exclusion(live)
+	}
+	if s.sensitive {
+		after.Content = nil
+	}
+	e.after = &after
+	return e
+}
+
+func (s stepper) exclusion(live *liveObject) string {
+	if slices.Contains(s.own, live.name) {
+		return ownSecret
+	}
+	if !s.selects(labelsOf(live.raw)) {
+		return notSelected
+	}
+	return intent.NotMirrored(live.raw)
+}
+
+func (s stepper) change(name string, op store.Op) store.Change {
+	change := store.Change{Object: store.Ref{Type: s.typ, Name: name}, Op: op, Origin: s.origin, Seen: s.seen}
+	if s.origin == store.FirstSight && op != store.Create {
+		change.Origin = store.Gap // a first list that was interrupted has left a previous state
+	}
+	return change
+}
+
+func (s stepper) filter() intent.Filter {
+	return intent.Filter{Shape: s.shape, Managers: s.managers, Fields: s.fields}
+}
+
+// judge returns the part of a mirrored object's step that is somebody's intent, or nil. It completes after.
+func (s stepper) judge(before, after *store.Live, live *liveObject) *store.Change {
+	if before == nil {
+		return s.create(after, live, s.origin, object.String(live.raw, "metadata", "generateName"))
+	}
+	newRules := before.Rules != s.digest
+	switch {
+	case !mirrored(before) && !newRules:
+		return s.create(after, live, s.origin, "")
+	case !mirrored(before), s.sensitive != (before.Digest != ""), newRules && before.Withheld:
+		// It is the rules that bring the object in, not whoever wrote it last.
+		return s.create(after, live, store.FirstSight, "")
+	}
+	after.Withheld = before.Withheld
+	if s.sensitive {
+		return s.updateSensitive(before, after, live)
+	}
+	content := live.cleaned()
+	if !bytes.Equal(before.Content, after.Content) {
+		content, _ = object.Decode(before.Content) // it has been read as JSON already
+	}
+	if content["apiVersion"] != live.cleaned()["apiVersion"] {
+		return s.create(after, live, store.FirstSight, "") // two versions' fields cannot be compared
+	}
+	verdict := s.filter().Update(intent.Previous{Content: content, Owners: before.Owners, Gap: s.origin.Sync()}, live.raw, live.cleaned())
+	after.Owners, after.Ignored = verdict.Owners, verdict.Ignored
+	if !verdict.Intent {
+		return nil
+	}
+	change := s.change(live.name, store.Update)
+	change.Before, change.Manager = object.Encode(verdict.Before), verdict.Manager
+	change.MetadataOnly = object.Equal(withoutMetadata(content), withoutMetadata(live.cleaned()), nil)
+	return &change
+}
+
+func (s stepper) create(after *store.Live, live *liveObject, origin store.Origin, generateName string) *store.Change {
+	verdict := s.filter().Create(live.raw, live.cleaned())
+	after.Owners, after.Ignored, after.Withheld = verdict.Owners, verdict.Ignored, false
+	if verdict.Echo {
+		return nil
+	}
+	change := s.change(live.name, store.Create)
+	change.Origin, change.GenerateName, change.Manager = origin, generateName, verdict.Manager
+	if !s.sensitive {
+		change.Excluded = verdict.Excluded
+	}
+	return &change
+}
+
+func (s stepper) updateSensitive(before, after *store.Live, live *liveObject) *store.Change {
+	state, echo := s.filter().UpdateOpaque(intent.Previous{Owners: before.Owners, Gap: s.origin.Sync()}, live.raw, live.cleaned())
+	after.Owners, after.Ignored = state.Owners, state.Ignored
+	was, is := parseFingerprint(before.Digest), parseFingerprint(after.Digest)
+	change := s.change(live.name, store.Update)
+	switch {
+	case !echo && (was.body != is.body || was.metadata != is.metadata):
+		change.MetadataOnly = was.body == is.body
+	case was.recipients != is.recipients:
+		change.Origin = store.Gap // nobody wrote this
+	default:
+		return nil
+	}
+	return &change
+}
+
+func withoutMetadata(obj object.Object) object.Object {
+	obj = maps.Clone(obj)
+	delete(obj, "metadata")
+	return obj
+}
+
+// fingerprint stands in for a sensitive object. Its parts are keyed hashes, and tell what kind of change was made.
+type fingerprint struct{ body, metadata, recipients string }
+
+func (s stepper) fingerprint(clean object.Object) fingerprint {
+	clean = object.Without(clean, s.fields, s.shape)
+	name := object.String(clean, "metadata", "name")
+	hash := func(value any) string {
+		mac := hmac.New(sha256.New, s.hashKey)
+		mac.Write(object.Encode([]any{name, value})) // the name hides that two objects hold the same value
+		return hex.EncodeToString(mac.Sum(nil)[:16])
+	}
+	return fingerprint{hash(withoutMetadata(clean)), hash(clean["metadata"]), hash(s.recipients)}
+}
+
+func (f fingerprint) String() string { return f.body + "." + f.metadata + "." + f.recipients }
+
+func parseFingerprint(digest string) (f fingerprint) {
+	f.body, digest, _ = strings.Cut(digest, ".")
+	f.metadata, f.recipients, _ = strings.Cut(digest, ".")
+	return f
+}

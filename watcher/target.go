@@ -1,0 +1,42 @@
+package watcher
+
+// DefaultJournalCap is the size in bytes at which a target's journal is full.
+const DefaultJournalCap = 1 << 30
+
+// Target is one reader of the namespace, with its own journal and last seen state.
+type Target struct {
+	// Key is the target's scope in the store.
+	Key string
+	// Rules add up: an object is mirrored if any of them selects it. The last seen
+	// state of a type that no rule names is forgotten, so pass all rules or leave
+	// the target out.
+	Rules []Rule
+	// IgnoreManagers and IgnoreFields name changes that are nobody's intent.
+	IgnoreManagers []string
+	IgnoreFields   []string
+	// Recipients are age public keys. Without any, sensitive types are not mirrored.
+	Recipients []string
+	// Sweep asks for a store.Sweep after each complete list.
+	Sweep bool
+	// Epoch stands for the target's destination. Under another value, everything is first sight again.
+	Epoch string
+	// JournalCap is in bytes. Zero means DefaultJournalCap.
+	JournalCap int64
+}
+
+// Rule selects objects.
+type Rule struct {
+	// Name labels the rule in a Status. Several rules may share one.
+	Name string
+	// Resources are spelled as for kubectl: "deployments", "deploy", "Deployment",
+	// "deployments.apps". "*" is every intent type, and none means the common ones.
+	// Those two skip what is absent or forbidden.
+	Resources []string
+	// APIGroups and APIVersions narrow Resources. None, or "*", means any; the core group is "".
+	APIGroups   []string
+	APIVersions []string
+	// Operations are CREATE, UPDATE and DELETE. None, or "*", means all.
+	Operations []string
+	// Selector is a label selector as for kubectl. Empty selects everything.
+	Selector string
+}
