@@ -38,7 +38,9 @@ func Main(m *testing.M) {
 
 // Run is the lab without a test. It calls fn, cleans up, and returns the failure, if any.
 func Run(fn func(T)) error {
-	defer shared.close()
+	if !testing.Testing() { // there, Main does it
+		defer shared.close()
+	}
 	var s scope
 	defer s.close()
 	return s.try(fn)

@@ -1,0 +1,153 @@
+// Package sink takes the API server's audit events and admission reviews over
+// HTTP, and stores what they say about who did what in one namespace. It keeps
+// no part of an object's content.
+package sink
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/reverser/reverser/store"
+)
+
+// Each route also takes its token as a further part of the path.
+const (
+	auditPath     = "/audit-webhook"
+	admissionPath = "/validate-operator-types"
+)
+
+// Options configures a [Sink]. Changes to the files take effect with the next
+// request or connection.
+type Options struct {
+	Store *store.Store
+	// Namespace is the only one whose events and reviews are kept.
+	Namespace string
+
+	// Audit opens POST /audit-webhook, which adds to [store.Facts].
+	Audit bool
+	// Admission opens POST /validate-operator-types, which adds to [store.Submitters].
+	Admission bool
+
+	// TLSCertFile and TLSKeyFile hold the server's certificate. Without them, the sink serves on loopback only.
+	TLSCertFile, TLSKeyFile string
+	// TokenFile holds the senders' token.
+	TokenFile string
+	// AdmissionTokenFile replaces TokenFile for admission. Its token is of no use for audit.
+	AdmissionTokenFile string
+	// ClientCAFile holds the authorities whose client certificates are as good as a token.
+	ClientCAFile string
+
+	// Logger defaults to slog's.
+	Logger *slog.Logger
+	// Registerer gets the metrics, unless it is nil.
+	Registerer prometheus.Registerer
+	// Now defaults to time.Now.
+	Now func() time.Time
+}
+
+// Sink is the HTTP handler of both routes. [Sink.Serve] adds TLS and deadlines.
+type Sink struct {
+	certificate *certificate // nil without TLS
+	// A route that is off is nil.
+	audit     *auditRoute
+	admission *admissionRoute
+	reporter  *reporter
+}
+
+// New checks the options and reads the files that they name.
+func New(opts Options) (*Sink, error) {
+	if err := opts.validate(); err != nil {
+		return nil, err
+	}
+	if opts.Now == nil {
+		opts.Now = time.Now
+	}
+	s := &Sink{reporter: newReporter(cmp.Or(opts.Logger, slog.Default()))}
+	var err error
+	if opts.TLSCertFile != "" {
+		if s.certificate, err = newCertificate(opts.TLSCertFile, opts.TLSKeyFile, s.reporter); err != nil {
+			return nil, err
+		}
+	}
+	if opts.Audit {
+		if s.audit, err = newAuditRoute(opts, s.reporter); err != nil {
+			return nil, err
+		}
+	}
+	if opts.Admission {
+		if s.admission, err = newAdmissionRoute(opts, s.reporter); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.reporter.register(opts.Registerer); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (o Options) validate() error {
+	open := o.TokenFile == "" && o.ClientCAFile == ""
+	switch {
+	case o.Store == nil || o.Namespace == "":
+		return errors.New("the sink needs a store and a namespace")
+	case !o.Audit && !o.Admission:
+		return errors.New("the sink has nothing to serve; turn on audit, admission or both")
+	case (o.TLSCertFile == "") != (o.TLSKeyFile == ""):
+		return errors.New("TLS needs a certificate and its key; set both --tls-cert and --tls-key")
+	case o.ClientCAFile != "" && o.TLSCertFile == "":
+		return errors.New("client certificates need TLS; set --tls-cert and --tls-key beside --client-ca")
+	case o.Audit && open:
+		return errors.New("without a credential, anyone could send audit events and so choose authors; set --token-file or --client-ca")
+	case o.Admission && open && o.AdmissionTokenFile == "":
+		return errors.New("without a credential, anyone could name a save's submitter; set --admission-token-file, --token-file or --client-ca")
+	}
+	return nil
+}
+
+// ServeHTTP routes by hand, since a mux would answer an unclean path with a
+// redirect that spells out the token.
+func (s *Sink) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var serve func(w http.ResponseWriter, r *http.Request, pathToken string)
+	var pathToken string
+	if token, ok := under(r.URL.Path, auditPath); ok && s.audit != nil {
+		serve, pathToken = s.audit.serve, token
+	} else if token, ok := under(r.URL.Path, admissionPath); ok && s.admission != nil {
+		serve, pathToken = s.admission.serve, token
+	}
+	switch {
+	case serve == nil:
+		refuse(w, http.StatusNotFound, "no such route; "+auditPath+" needs --author-attribution, and "+admissionPath+" needs --command-author-capture")
+	case r.Method != http.MethodPost:
+		w.Header().Set("Allow", http.MethodPost)
+		refuse(w, http.StatusMethodNotAllowed, "use POST")
+	default:
+		serve(w, r, pathToken)
+	}
+}
+
+// under returns what follows a route in a path.
+func under(path, route string) (rest string, ok bool) {
+	if path == route {
+		return "", true
+	}
+	return strings.CutPrefix(path, route+"/")
+}
+
+// refuse also ends the connection, so that the answer does not wait for the rest of the body.
+func refuse(w http.ResponseWriter, code int, message string) {
+	w.Header().Set("Connection", "close")
+	switch code {
+	case http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	case http.StatusServiceUnavailable:
+		// With this header, the API server makes 55 attempts instead of 5.
+		w.Header().Set("Retry-After", "2")
+	}
+	http.Error(w, message, code)
+}
