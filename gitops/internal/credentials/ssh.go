@@ -1,0 +1,65 @@
+package credentials
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/reverser/reverser/internal/signing"
+)
+
+type sshAccess struct {
+	user  string
+	key   ssh.Signer
+	hosts *hostKeys // nil when the user has chosen to go without
+}
+
+func (c *Credentials) readSSH(in Input) error {
+	s := secret(in.Secret)
+	keyName, private := s.first(sshKeyNames...)
+	if keyName == "" {
+		return errors.New("an SSH URL needs a private key: add it to the Secret as ssh-privatekey, " +
+			"or use the repository's https:// URL for a password or token")
+	}
+	passphraseName, passphrase := s.first("ssh-password", "password")
+	key, err := signing.ParseKey(private, passphrase, keyName, cmp.Or(passphraseName, "ssh-password"))
+	if err != nil {
+		return err
+	}
+	c.ssh = &sshAccess{user: cmp.Or(c.endpoint.User, s.line("username"), "git"), key: key}
+	c.kind = "the SSH key " + ssh.FingerprintSHA256(key.PublicKey())
+
+	source, text := "the Secret's known_hosts", s["known_hosts"]
+	if !s.has("known_hosts") {
+		source, text = "the known_hosts from knownHostsRef or the default ConfigMap", in.KnownHosts
+	}
+	switch {
+	case len(bytes.TrimSpace(text)) > 0:
+		c.ssh.hosts, err = readHostKeys(text, source, c.endpoint)
+		return err
+	case in.AllowMissingKnownHosts:
+		return nil
+	default:
+		return fmt.Errorf("there is no host key to verify %s with: add its known_hosts line to the Secret as known_hosts, "+
+			"or set knownHostsRef", knownName(c.endpoint))
+	}
+}
+
+// SSHConfig returns the settings for one SSH connection, or nil if the URL is
+// not SSH. A host key that does not verify fails the handshake with a *DeniedError.
+func (c *Credentials) SSHConfig() *ssh.ClientConfig {
+	if c.ssh == nil {
+		return nil
+	}
+	config := &ssh.ClientConfig{User: c.ssh.user, Auth: []ssh.AuthMethod{ssh.PublicKeys(c.ssh.key)}}
+	if c.ssh.hosts == nil {
+		config.HostKeyCallback = ssh.InsecureIgnoreHostKey() //nolint:gosec // only with AllowMissingKnownHosts and no host keys at all
+		return config
+	}
+	config.HostKeyCallback = c.ssh.hosts.verify
+	config.HostKeyAlgorithms = c.ssh.hosts.algorithms()
+	return config
+}
