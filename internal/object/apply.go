@@ -51,8 +51,13 @@ func Apply(doc Object, edits []Edit, from Source) Object {
 		change := func(have any, at place) any { return merge(have, edit.Before, at) }
 		if edit.After == nil {
 			change = func(any, place) any { return nil }
-		} else if old, item := formerSelf(doc, edit, edits, from.Shape); item != nil {
-			change = func(_ any, at place) any { return rekey(item, old, at) }
+		} else if old, item := formerSelf(doc, edit, edits, from.Shape); old != nil {
+			change = func(have any, at place) any {
+				if item != nil {
+					have = item
+				}
+				return rekey(have, old, at)
+			}
 		}
 		result = rewrite(result, edit.Path, root, change)
 	}
@@ -87,15 +92,15 @@ func formerSelf(doc Object, added Edit, edits []Edit, shape *Shape) (old, inDoc 
 		if Equal(value, item[name], nil) {
 			have, _ := Get(doc, gone[rank].Path, shape)
 			inDoc, _ = have.(Object)
-			break
+			return old, inDoc
 		}
 	}
-	return old, inDoc
+	return nil, nil
 }
 
 // rekey edits an item whose key changed. What defaulted from the old key (a
 // Service's targetPort) has to be spelled out now.
-func rekey(have, before Object, at place) any {
+func rekey(have any, before Object, at place) any {
 	merged, _ := merge(have, before, at).(Object)
 	minimal, _ := at.minimal.(Object)
 	item := Object{}

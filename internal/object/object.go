@@ -30,6 +30,12 @@ func Decode(raw []byte) (Object, error) {
 	return obj, err
 }
 
+// DecodeValue is Decode for any value.
+func DecodeValue(raw []byte) (value any, err error) {
+	err = kjson.Unmarshal(raw, &value)
+	return value, err
+}
+
 // Encode writes compact JSON with sorted keys, so that equal values give equal bytes.
 func Encode(value any) json.RawMessage {
 	var buf bytes.Buffer

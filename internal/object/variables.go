@@ -79,9 +79,10 @@ func Substituted(doc Object, edit Edit, from Source) string {
 	return firstNotIn(tokens, append(Variables(written), Variables(edit.Before)...))
 }
 
-// AddedVariable returns a variable that an edit brings in, or "".
-func AddedVariable(edit Edit) string {
-	return firstNotIn(Variables(edit.After), Variables(edit.Before))
+// AddedVariable returns a variable that an edit brings into a document's field, or "".
+func AddedVariable(doc Object, edit Edit, shape *Shape) string {
+	have, _ := Get(doc, edit.Path, shape)
+	return firstNotIn(Variables(edit.After), Variables(have))
 }
 
 func firstNotIn(tokens, others []string) string {
