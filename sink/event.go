@@ -95,15 +95,13 @@ func (e *event) fact(namespace string) (store.Fact, outcome) {
 	if dry {
 		return store.Fact{}, dryRun
 	}
-	began, beganErr := time.Parse(time.RFC3339, e.Began)
-	ended, endedErr := time.Parse(time.RFC3339, e.Ended)
 	ref := e.ObjectRef
 	fact := store.Fact{
 		Type: store.Type{Group: ref.APIGroup, Resource: ref.Resource}.Key(), Subresource: ref.Subresource, Name: ref.Name,
 		Verb: e.Verb, Actor: e.actor(), Code: e.code(), Manager: query.Get("fieldManager"),
-		Began: began.UTC(), Ended: ended.UTC(), MaybeDryRun: unknown,
+		Began: parseTime(e.Began), Ended: parseTime(e.Ended), MaybeDryRun: unknown,
 	}
-	if beganErr != nil || endedErr != nil || fact.Actor.Username == "" || ref.Resource == "" {
+	if fact.Began.IsZero() || fact.Ended.IsZero() || fact.Actor.Username == "" || ref.Resource == "" {
 		return store.Fact{}, invalid
 	}
 	if e.Verb == "update" {
@@ -121,6 +119,16 @@ func (e *event) fact(namespace string) (store.Fact, outcome) {
 		fact.Terminating = written.DeletionTimestamp != ""
 	}
 	return fact, recorded
+}
+
+// parseTime returns zero for a bad time. That includes one which the store could
+// not encode, and which would thus fail its whole batch at every retry.
+func parseTime(text string) time.Time {
+	t, err := time.Parse(time.RFC3339, text)
+	if t = t.UTC(); err != nil || t.Year() < 0 || t.Year() > 9999 {
+		return time.Time{}
+	}
+	return t
 }
 
 // screen lets through the namespace's finished writes that may have been stored.

@@ -1,5 +1,7 @@
 package programs
 
+import "regexp"
+
 // program says where one executable comes from: from the system's package
 // manager, or in a pinned version from conda-forge or its makers.
 type program struct {
@@ -12,6 +14,18 @@ type program struct {
 	// release is the makers' download, a bare executable or a .tar.gz, and sums
 	// is their file of SHA-256 sums. Both may hold {version}, {os} and {arch}.
 	release, sums string
+}
+
+// clients are often on PATH in a release that the tests cannot use. Such a copy
+// counts only if the output of its version command matches.
+var clients = map[string]struct {
+	args   []string
+	usable *regexp.Regexp
+}{
+	"kubectl":       {[]string{"version", "--client"}, regexp.MustCompile(`v1\.3[3-5]\.`)}, // within one release of the server
+	"kustomize":     {[]string{"version"}, regexp.MustCompile(`v5\.`)},
+	"helm":          {[]string{"version", "--short"}, regexp.MustCompile(`v4\.`)},
+	"golangci-lint": {[]string{"version"}, regexp.MustCompile(`version v?2\.`)},
 }
 
 const (

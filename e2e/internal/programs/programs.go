@@ -3,6 +3,7 @@
 package programs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,7 +52,7 @@ func Path(name string) (string, error) {
 }
 
 // Path returns the absolute path of a program. It looks in KUBEBUILDER_ASSETS,
-// on PATH and in its folder, and installs the program if it is in none of them.
+// in its folder and on PATH, and installs the program if it is in none of them.
 func (in Installer) Path(name string) (string, error) {
 	i := slices.IndexFunc(catalog, func(p program) bool { return p.name == name })
 	if i < 0 {
@@ -84,24 +85,44 @@ func (in Installer) provide(p program) (string, error) {
 }
 
 func (in Installer) find(p program) string {
-	var candidates []string
 	if assets := os.Getenv("KUBEBUILDER_ASSETS"); assets != "" {
-		candidates = append(candidates, filepath.Join(assets, p.name))
-	}
-	candidates = append(candidates, p.name)
-	if p.debian != "" {
-		candidates = append(candidates, "/usr/sbin/"+p.name) // not on an ordinary user's PATH
-	} else if _, err := os.Stat(in.marker(p)); err == nil {
-		candidates = append(candidates, in.executable(p))
-	}
-	for _, candidate := range candidates {
-		if path, err := exec.LookPath(candidate); err == nil {
-			if path, err = filepath.Abs(path); err == nil {
-				return path
-			}
+		if path := lookPath(filepath.Join(assets, p.name)); path != "" {
+			return path
 		}
 	}
+	if p.debian != "" {
+		return cmp.Or(lookPath(p.name), lookPath("/usr/sbin/"+p.name)) // which is not on an ordinary user's PATH
+	}
+	if _, err := os.Stat(in.marker(p)); err == nil {
+		if path := lookPath(in.executable(p)); path != "" {
+			return path
+		}
+	}
+	if path := lookPath(p.name); path != "" && usable(p, path) {
+		return path
+	}
 	return ""
+}
+
+// lookPath returns the absolute path of an executable, or "".
+func lookPath(name string) string {
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return ""
+	}
+	path, _ = filepath.Abs(path)
+	return path
+}
+
+func usable(p program, path string) bool {
+	client, checked := clients[p.name]
+	if !checked {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	out, err := exec.CommandContext(ctx, path, client.args...).Output()
+	return err == nil && client.usable.Match(out)
 }
 
 func (in Installer) prefix(p program) string { return filepath.Join(in.Dir, p.conda+"-"+p.version) }
@@ -131,7 +152,7 @@ func (in Installer) install(ctx context.Context, p program) error {
 		return in.installDebian(ctx, p)
 	}
 	var err error
-	if conda := findConda(); conda != "" {
+	if conda := cmp.Or(lookPath("micromamba"), lookPath("mamba"), lookPath("conda")); conda != "" {
 		fmt.Fprintf(in.Progress, "Installing %s %s from conda-forge\n", p.conda, p.version)
 		if err = os.RemoveAll(in.prefix(p)); err == nil {
 			err = run(ctx, conda, "create", "--yes", "--quiet", "--prefix", in.prefix(p),
@@ -147,17 +168,8 @@ func (in Installer) install(ctx context.Context, p program) error {
 	return os.WriteFile(in.marker(p), nil, 0o644)
 }
 
-func findConda() string {
-	for _, name := range []string{"micromamba", "mamba", "conda"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
-	}
-	return ""
-}
-
 func (in Installer) installDebian(ctx context.Context, p program) error {
-	if _, err := exec.LookPath("apt-get"); err != nil {
+	if lookPath("apt-get") == "" {
 		return fmt.Errorf("this system has no apt-get (Debian calls the package %s)", p.debian)
 	}
 	apt := []string{"env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-o", "DPkg::Lock::Timeout=120"}
