@@ -1,0 +1,40 @@
+// Demo runs the appliance against a real API server and a real Git server, has
+// two people change a small application, and prints the commits that result.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/reverser/reverser/e2e/lab"
+)
+
+func main() {
+	keep := flag.Bool("keep", false, "stay up afterwards, until interrupted")
+	flag.Parse()
+
+	// The first interrupt cleans up, and a second one ends the process at once.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(ctx, stop)
+
+	err := lab.Run(func(t lab.T) {
+		s := setUp(ctx, t)
+		s.play()
+		s.printLog()
+		if *keep {
+			s.printAccess()
+			<-ctx.Done()
+		}
+		if code := s.appliance.Stop(t); code != 0 {
+			t.Fatalf("the appliance exited with code %d", code)
+		}
+	})
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
