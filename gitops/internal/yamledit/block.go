@@ -12,7 +12,12 @@ func (e *editor) document(root *node, want any, at place) string {
 	case root.flow:
 		return e.text[:root.body] + e.flowValue(root, want, at, at.json && len(root.entries) == 0) + e.text[root.end:]
 	case size(want) == 0:
-		return e.text[:root.body] + "{}" + e.text[lineEnd(e.text, root.end):]
+		head, rest := e.text[:root.body], e.text[lineEnd(e.text, root.end):]
+		if e.chunk.line == 1 && strings.Contains(rest, "\n...") {
+			// kubectl takes a file that opens with a brace for JSON, which has no end marker.
+			head = "---" + at.eol + head
+		}
+		return head + "{}" + rest
 	}
 	from := lineStart(e.text, root.body)
 	return e.text[:from] + chopBreak(e.blockCollection(root, want, at, "")) + e.text[lineEnd(e.text, root.end):]
@@ -136,9 +141,9 @@ func (e *editor) nested(ent entry, want any, at place) string {
 	v := ent.value
 	if !hasBreak(e.text[ent.mark:v.body]) {
 		// The first entry shares its line with a dash, and whatever is first now takes that place.
-		body := chopBreak(e.blockCollection(v, want, at, ""))
+		body := e.blockCollection(v, want, at, "")
 		if size(want) > 0 {
-			return e.text[ent.start:v.body] + body[skipSpace(body, 0):]
+			return e.text[ent.start:v.body] + chopBreak(body[skipSpace(body, 0):])
 		}
 		return e.text[ent.start:v.body] + at.inline(want, "", false) + below(at.eol, body)
 	}
@@ -147,9 +152,9 @@ func (e *editor) nested(ent entry, want any, at place) string {
 		opening = v.content
 	}
 	end, next := lineEnd(e.text, opening), nextLine(e.text, opening)
-	body := chopBreak(e.blockCollection(v, want, at, e.text[next:lineStart(e.text, v.body)]))
+	body := e.blockCollection(v, want, at, e.text[next:lineStart(e.text, v.body)])
 	if size(want) > 0 {
-		return e.text[ent.start:next] + body
+		return e.text[ent.start:next] + chopBreak(body)
 	}
 	return e.text[ent.start:opening] + " " + at.inline(want, "", false) + e.text[opening:end] + below(e.text[end:next], body)
 }
@@ -158,7 +163,7 @@ func below(eol, lines string) string {
 	if lines == "" {
 		return ""
 	}
-	return eol + lines
+	return eol + chopBreak(lines)
 }
 
 // replace writes an entry's value anew. Its anchor and its comments stay.
@@ -170,7 +175,7 @@ func (e *editor) replace(ent entry, want any, at place, indent int) string {
 	}
 	head, body := at.value(want, at.field, indent, ent.key == nil)
 	oneLine := v.block == nil && !v.isBlockCollection() && v.body < v.end
-	if oneLine && body == "" && v.tag == "" {
+	if oneLine && body == "" && keepsTag(v, want) {
 		return e.text[ent.start:v.body] + head[1:] + e.text[v.end:lineEnd(e.text, v.end)]
 	}
 	if v.anchor != "" {
@@ -179,6 +184,11 @@ func (e *editor) replace(ent entry, want any, at place, indent int) string {
 	if more != "" && head != "" && body != "" {
 		// Comment lines under the header of a block would become its content.
 		head, body = " "+at.inline(want, at.field, false), ""
+	}
+	if head == "" && comment != "" {
+		// No tab may follow a dash or the colon of an explicit key.
+		text := skipBlanks(comment, 0)
+		comment = spaces(text) + comment[text:]
 	}
 	return key + head + comment + more + body
 }

@@ -1,7 +1,6 @@
 package yamledit
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -110,24 +109,35 @@ func jsonError(text string, start int, err error) *Error {
 }
 
 // splitYAML cuts at every line that starts with three dashes, as kubectl does.
+// Where lines end in a lone CR, kubectl silently drops all documents but the
+// first. They are kept here, so that their objects do not get a second copy.
 func splitYAML(text string) []chunk {
 	var chunks []chunk
 	for text != "" {
 		start := 0
 		if strings.HasPrefix(text, "---") {
-			start = cmp.Or(strings.IndexByte(text, '\n')+1, len(text))
+			start = nextLine(text, 0)
 		}
 		// Files joined by cat have a byte order mark on each document.
 		if strings.HasPrefix(text[start:], bom) {
 			start += len(bom)
 		}
-		end, from := len(text), max(start-1, 0)
-		if i := strings.Index(text[from:], "\n---"); i >= 0 {
-			end = from + i + 1
-		}
+		end := nextSeparator(text, start)
 		chunks, text = append(chunks, chunk{separator: text[:start], text: text[start:end]}), text[end:]
 	}
 	return chunks
+}
+
+func nextSeparator(text string, from int) int {
+	for ; ; from++ {
+		i := strings.Index(text[from:], "---")
+		if i < 0 {
+			return len(text)
+		}
+		if from += i; from > 0 && (text[from-1] == '\n' || text[from-1] == '\r') {
+			return from
+		}
+	}
 }
 
 func (c *chunk) load(budget int) *Error {

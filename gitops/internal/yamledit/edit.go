@@ -99,6 +99,10 @@ func (f *File) Append(obj object.Object) (*File, error) {
 		// After two JSON values kubectl takes no more YAML.
 		stream := c.json && last == len(f.chunks)-1 && (last > 0 || f.namedJSON())
 		if end := f.chunks[len(f.chunks)-1]; !stream && (end.value != nil || end.separator == "" || skipGap(end.text, 0) < len(end.text)) {
+			if strings.HasSuffix(text, "\r") {
+				// kubectl sees a separator only between line feeds.
+				text, w.eol = text+"\n", "\r\n"
+			}
 			text += "---" + w.eol
 		}
 	}
@@ -128,9 +132,8 @@ func (f *File) Remove(doc int) (*File, error) {
 	if header != "" {
 		before += c.separator + header
 	}
-	// The next document moves up into this one's place, where it needs no separator.
-	if next := nextLine(after, 0); (header != "" || c.separator == "") && strings.TrimSpace(after[:next]) == "---" && first {
-		after = strings.TrimPrefix(after[next:], bom)
+	if first && (header != "" || c.separator == "") {
+		after = withoutSeparator(after)
 	}
 	values := append(f.values(0, h.chunk), f.values(h.chunk+1, len(f.chunks))...)
 	text := before + after
@@ -138,6 +141,17 @@ func (f *File) Remove(doc int) (*File, error) {
 		text = strings.Join(slices.DeleteFunc(lines(text), func(line string) bool { return strings.TrimSpace(line) == "---" }), "")
 	}
 	return f.verify(text, values, c.line)
+}
+
+// withoutSeparator drops the bare --- before a document that has become the first.
+// Before a brace it stays, or kubectl would read the file as JSON.
+func withoutSeparator(text string) string {
+	next := nextLine(text, 0)
+	rest := strings.TrimPrefix(text[next:], bom)
+	if strings.TrimSpace(text[:next]) != "---" || byteAt(rest, skipSpace(rest, 0)) == '{' {
+		return text
+	}
+	return rest
 }
 
 // expectation is the value that a chunk must have after an edit.

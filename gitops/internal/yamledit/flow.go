@@ -59,9 +59,7 @@ func newGap(text string) gap {
 	}
 	if g.lead = text; hasBreak(text) {
 		end := lineEnd(text, 0)
-		if g.lead = text[end:]; hasComment(text[:end]) {
-			g.trail = text[:end]
-		}
+		g.trail, g.lead = text[:end], text[end:]
 	}
 	return g
 }
@@ -120,7 +118,7 @@ func (l *flowLayout) between(before, after int, opening, closing bool) string {
 		comments = l.gaps[behind].trail
 	}
 	for ; l.passed < after; l.passed++ {
-		if lines, _ := l.gaps[l.passed].split(); !l.kept[l.passed] && hasComment(lines) {
+		if lines, _ := l.gaps[l.passed].split(); !l.kept[l.passed] {
 			comments += lines
 		}
 	}
@@ -137,7 +135,7 @@ func (l *flowLayout) between(before, after int, opening, closing bool) string {
 			_, space = l.gaps[last].split()
 		}
 	}
-	if comments != "" && !hasBreak(space) {
+	if hasComment(comments) && !hasBreak(space) {
 		space = cmp.Or(l.newline, space)
 	}
 	if opening && closing && !hasComment(comments) {

@@ -73,10 +73,15 @@ func (e *editor) planMap(n *node, want object.Object, at place, rewrite rewriter
 	var slots []slot
 	for i, ent := range n.entries {
 		if ent.merge {
-			if inherited, ok := e.inherit(ent, old, want, at, func(name string) bool { return last[name] <= i }); ok {
+			inherited, stays := e.inherit(ent, old, want, at, func(name string) bool { return last[name] <= i })
+			if stays {
 				slots = append(slots, slot{old: i, name: ent.name, text: e.verbatim(n, ent)})
-				for name, value := range inherited {
-					given[name], floor[name] = value, len(slots)
+			}
+			for _, name := range at.order(at.field).keys(inherited) {
+				if value, wanted := want[name]; stays {
+					given[name], floor[name] = inherited[name], len(slots)
+				} else if _, written := given[name]; wanted && !written && last[name] == i {
+					slots, given[name] = append(slots, slot{old: none, name: name, want: value}), value
 				}
 			}
 			continue

@@ -99,6 +99,9 @@ func (r *reader) properties(y *yaml.Node, n *node, in surroundings) {
 	empty := y.Kind == yaml.ScalarNode && y.Value == "" && y.Style&^yaml.TaggedStyle == 0
 	if empty && !anchored && !tagged && byteAt(r.text, skipBlanks(r.text, in.after)) != '!' {
 		// The parser places a missing value at whatever comes next.
+		if at := skipBlanks(r.text, in.after); byteAt(r.text, at) == ',' {
+			in.after = at
+		}
 		n.start, n.content, n.body = in.after, in.after, in.after
 		return
 	}

@@ -38,7 +38,7 @@ func syntaxError(text string, err error) *Error {
 		return tooDeep(max(line, 1))
 	}
 	if len(text) > maxSearch {
-		return &Error{Syntax, max(line, 1), explain(problem, "")}
+		return &Error{Syntax, max(line, 1), explain(problem, "", "")}
 	}
 	starts := []int{0}
 	for at := 0; at < len(text); {
@@ -54,10 +54,14 @@ func syntaxError(text string, err error) *Error {
 	if l, p := complaint(text[:starts[index]]); p == unclosedQuote && l >= 2 && l-2 < index {
 		index, problem = l-2, p
 	}
-	return &Error{Syntax, countLines(text[:starts[index]]) + 1, explain(problem, text[starts[index]:starts[index+1]])}
+	if at := skipGap(text, 0); at < starts[index] && (strings.HasPrefix(text[at:], "//") || strings.HasPrefix(text[at:], "/*")) {
+		return &Error{Syntax, countLines(text[:at]) + 1, "neither JSON nor YAML has comments that start with a slash; remove it"}
+	}
+	return &Error{Syntax, countLines(text[:starts[index]]) + 1, explain(problem, text[starts[max(index-1, 0)]:starts[index]], text[starts[index]:starts[index+1]])}
 }
 
-func explain(problem, line string) string {
+// explain adds the likely cause, from the line at fault and the one before it.
+func explain(problem, before, line string) string {
 	switch {
 	case strings.HasPrefix(problem, "unknown anchor"):
 		// The name stays out: it may be a password that starts with a star.
@@ -68,6 +72,10 @@ func explain(problem, line string) string {
 		problem = "kubectl does not accept directives such as %YAML; remove the line"
 	case strings.HasPrefix(line, "<<<<<<<"):
 		problem = "a merge conflict is not resolved"
+	case strings.HasPrefix(line, "```"):
+		problem = "a Markdown code fence was pasted with the text; remove it"
+	case strings.Contains(before+line, ":\u00a0") || strings.HasPrefix(line[indentOf(line):], "\u00a0"):
+		problem += "; a no-break space on this line or the one above must become a plain space"
 	case strings.Contains(line, "\x00"):
 		problem = "the text holds NUL bytes; save it as UTF-8"
 	case strings.Contains(margin(line, 0), "\t"):

@@ -146,19 +146,19 @@ func chopBreak(s string) string {
 
 // countLines counts line breaks as an editor does, which knows no Unicode breaks.
 func countLines(s string) int {
-	if n := strings.Count(s, "\n"); n > 0 {
-		return n
+	n := strings.Count(s, "\n")
+	if returns := strings.Count(s, "\r"); returns > 0 {
+		n += returns - strings.Count(s, "\r\n") - strings.Count(s, "\r\r\n")
 	}
-	return strings.Count(s, "\r")
+	return n
 }
 
 // lineEnding returns the ending that most lines have.
 func lineEnding(s string) string {
-	all := strings.Count(s, "\n")
-	switch {
-	case all == 0 && strings.Contains(s, "\r"):
+	switch feeds := strings.Count(s, "\n"); {
+	case countLines(s) > 2*feeds:
 		return "\r"
-	case 2*strings.Count(s, "\r\n") > all:
+	case 2*strings.Count(s, "\r\n") > feeds:
 		return "\r\n"
 	}
 	return "\n"

@@ -1,0 +1,58 @@
+package yamledit
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/reverser/reverser/internal/object"
+)
+
+// loneReturn matches a separator beside a lone CR, where Parse differs from kubectl on purpose.
+var loneReturn = regexp.MustCompile(`\r---|---.*\r[^\n]`)
+
+// FuzzEdit holds any text to two rules: what kubectl reads, Parse reads the same;
+// and an edit is either refused or right.
+func FuzzEdit(f *testing.F) {
+	for i, c := range allUpdateCases() {
+		f.Add([]byte(c.before), uint64(i))
+	}
+	for i, c := range readCases {
+		f.Add([]byte(c.src), uint64(i))
+	}
+	f.Fuzz(func(t *testing.T, src []byte, seed uint64) {
+		file, err := Parse("fuzz.yaml", src)
+		values, kubectlErr := kubectlValues(src)
+		// kubectl's decoder gets its text from a reader that has dealt with encodings.
+		accepted := kubectlErr == nil && utf8.Valid(src) && !bytes.Contains(src, []byte(bom)) && !loneReturn.Match(src) &&
+			!slices.ContainsFunc(values, func(v any) bool { _, ok := v.(object.Object); return !ok })
+		if err != nil {
+			if accepted && errorOf(t, err).Code == Syntax {
+				t.Fatalf("kubectl accepts %q, but: %v", src, err)
+			}
+			return
+		}
+		if accepted && !object.Equal(chunkValues(file), values, nil) {
+			agreeWithKubectl(t, file)
+		}
+		r := rand.New(rand.NewPCG(seed, 4))
+		for doc, d := range file.Documents() {
+			want, _ := mutate(r, d.Value, &change{}).(object.Object)
+			for _, edit := range []func() (*File, error){
+				func() (*File, error) { return file.Update(doc, want, nil) },
+				func() (*File, error) { return file.Append(want) },
+				func() (*File, error) { return file.Remove(doc) },
+			} {
+				if edited, err := edit(); err == nil && accepted {
+					agreeWithKubectl(t, edited)
+				}
+			}
+			if file.LineAt(doc, nil) != d.Line {
+				t.Fatalf("two lines for document %d of %q", doc, src)
+			}
+		}
+	})
+}
