@@ -1,6 +1,7 @@
 package intent
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -47,9 +48,11 @@ func (c choices) has(steps ...object.Step) bool {
 			return true
 		}
 	}
-	// A client-side apply of the value that is there already takes no ownership.
-	value, _ := object.Get(lastAppliedOf(c.live), path, portsShape)
-	return value != nil && !isZero(value)
+	// A client-side apply of the value that is there already takes no ownership. It
+	// is no choice, though, if the file is what kubectl get printed.
+	applied := lastAppliedOf(c.live)
+	value, _ := object.Get(applied, path, portsShape)
+	return value != nil && !isZero(value) && !isLive(applied)
 }
 
 // portsShape lets a path find a Service's port that leaves out its protocol.
@@ -158,11 +161,31 @@ func cleanPod(clean, live object.Object) {
 			delete(spec, "serviceAccount")
 		}
 	}
+	if hasAnnotation(live, "kubernetes.io/limit-ranger") {
+		dropInjectedResources(spec, chosen)
+	}
 	if spec["nodeName"] == nil && object.String(live, "spec", "nodeName") != "" {
 		// Binding copies the node's topology labels to the Pod.
 		labels := object.Map(clean, "metadata", "labels")
 		delete(labels, "topology.kubernetes.io/zone")
 		delete(labels, "topology.kubernetes.io/region")
+	}
+}
+
+// dropInjectedResources removes what a Pod got from its namespace's LimitRange.
+func dropInjectedResources(spec object.Object, chosen choices) {
+	for _, list := range []string{"containers", "initContainers"} {
+		for _, container := range mapsIn(spec, list) {
+			resources := object.Map(container, "resources")
+			for _, bound := range []string{"limits", "requests"} {
+				maps.DeleteFunc(object.Map(resources, bound), func(name string, _ any) bool {
+					return !chosen.has(object.Path{
+						{Field: list}, {Key: object.Object{"name": container["name"]}}, {Field: "resources"}, {Field: bound}, {Field: name},
+					}...)
+				})
+				dropEmpty(resources, bound)
+			}
+		}
 	}
 }
 

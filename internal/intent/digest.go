@@ -16,14 +16,14 @@ import (
 //	m<manager>:<time>:<size>  a manager's last write, and the size of its last-applied annotation
 //	p<field>                  a field in which a person owned something
 //	i<field>                  a field that only ignored managers owned
-//	keda                      KEDA has scaled the object
+//	autoscaled                an autoscaler set the replicas, though nobody owns them
 //
 // Managers and fields are hashed. An applier's own fields, nearly all there are,
 // are left out.
 type digest struct {
 	stamps          map[string]stamp
 	people, ignored map[string]bool
-	keda            bool
+	autoscaled      bool
 }
 
 // stamp changes when a manager writes. Times count whole seconds, so the size
@@ -39,10 +39,10 @@ func hash(text string) string {
 
 func hashPath(path object.Path) string { return hash(path.String()) }
 
-func makeDigest(managers owners, root position, keda bool) string {
+func makeDigest(managers owners, root position, autoscaled bool) string {
 	var words []string
-	if keda {
-		words = append(words, "keda")
+	if autoscaled {
+		words = append(words, "autoscaled")
 	}
 	if !managers.any(applier) && !managers.any(ignoredManager) {
 		return strings.Join(words, " ")
@@ -76,8 +76,8 @@ func parseDigest(text string) digest {
 	d := digest{stamps: map[string]stamp{}, people: map[string]bool{}, ignored: map[string]bool{}}
 	for word := range strings.FieldsSeq(text) {
 		switch rest := word[1:]; word[0] {
-		case 'k':
-			d.keda = true
+		case 'a':
+			d.autoscaled = true
 		case 'p':
 			d.people[rest] = true
 		case 'i':

@@ -14,6 +14,10 @@ type Filter struct {
 	// Managers and Fields are what the target ignores.
 	Managers []string
 	Fields   []object.Path
+	// Autoscalers returns the namespace's HorizontalPodAutoscalers. It is called only
+	// for a change of replicas that managedFields credit to nobody. If it is nil or
+	// returns none, such a change counts as a person's.
+	Autoscalers func() []object.Object
 }
 
 // Previous is what was stored of an object's last seen state.
@@ -61,26 +65,28 @@ type Created struct {
 // Update judges the step from a previous state to live, of which clean is Clean(live).
 func (f Filter) Update(previous Previous, live, clean object.Object) Updated {
 	managers, past := managersOf(live, f.Managers), parseDigest(previous.Owners)
-	result := Updated{State: f.state(managers, past, clean), Before: clean}
+	root := rootOf(managers, clean, f.Shape)
+	autoscaled := f.autoscaled(root, previous, past)
+	result := Updated{State: f.state(managers, root, autoscaled), Before: clean}
 	edits := object.Diff(previous.Content, clean, f.Shape)
 	if len(edits) == 0 {
 		return result
 	}
 
-	step := newStep(f.Shape, managers, past, previous.Gap, live, clean, edits)
+	step := newStep(root, managers, past, previous.Gap, live, edits)
 	ignored := f.ignoredEdits(previous.Content, clean)
 	var folded []object.Edit
 	var unfolded []object.Path // people's fields inside items that are folded
 	var intended []change
 	for _, c := range step.changes {
 		switch {
-		case ignored(c.Path) || step.isEcho(c):
+		case ignored(c.Path) || (autoscaled && replicasPath.Covers(c.Path)) || step.isEcho(c):
 			folded = append(folded, c.Edit)
 		case step.isSharedItem(c):
 			folded = append(folded, c.Edit)
-			own := step.peoplesFields(c)
-			if unfolded = append(unfolded, own...); len(own) > 0 {
-				intended = append(intended, c)
+			for _, path := range step.peoplesFields(c) {
+				unfolded = append(unfolded, path)
+				intended = append(intended, change{writers: root.at(path).owners()})
 			}
 		default:
 			intended = append(intended, c)
@@ -100,7 +106,7 @@ func (f Filter) Update(previous Previous, live, clean object.Object) Updated {
 // nobody else can be seen to have.
 func (f Filter) UpdateOpaque(previous Previous, live, clean object.Object) (state State, echo bool) {
 	managers, past := managersOf(live, f.Managers), parseDigest(previous.Owners)
-	state = f.state(managers, past, clean)
+	state = f.state(managers, rootOf(managers, clean, f.Shape), false)
 	for _, m := range managers {
 		if !past.wroteSince(m) {
 			continue
@@ -116,11 +122,12 @@ func (f Filter) UpdateOpaque(previous Previous, live, clean object.Object) (stat
 // Create judges a new or first seen object, of which clean is Clean(live).
 func (f Filter) Create(live, clean object.Object) Created {
 	managers := managersOf(live, f.Managers)
-	result := Created{State: f.state(managers, digest{}, clean)}
+	root := rootOf(managers, clean, f.Shape)
+	result := Created{State: f.state(managers, root, f.autoscaled(root, Previous{}, digest{}))}
 	result.Excluded = slices.Clone(result.Ignored)
 
 	var writers owners
-	rootOf(managers, clean, f.Shape).walk(func(at position) bool {
+	root.walk(func(at position) bool {
 		if at.isLeaf() {
 			writers = writers.with(at.owners()...)
 		}
@@ -129,7 +136,7 @@ func (f Filter) Create(live, clean object.Object) Created {
 	result.Manager = writers.name()
 	result.Echo = !writers.any(person) && (writers.any(applier) || writers.any(ignoredManager))
 	if writers.any(applier) {
-		result.Excluded = append(result.Excluded, appliedFields(rootOf(managers, clean, f.Shape))...)
+		result.Excluded = append(result.Excluded, appliedFields(root)...)
 	}
 	slices.Sort(result.Excluded)
 	result.Excluded = slices.Compact(result.Excluded)
@@ -179,14 +186,12 @@ func (f Filter) ignoredEdits(before, after object.Object) func(object.Path) bool
 	}
 }
 
-func (f Filter) state(managers owners, past digest, clean object.Object) State {
-	root := rootOf(managers, clean, f.Shape)
-	keda := past.keda || slices.ContainsFunc(managers, (*manager).isKEDA)
-	state := State{Owners: makeDigest(managers, root, keda)}
+func (f Filter) state(managers owners, root position, autoscaled bool) State {
+	state := State{Owners: makeDigest(managers, root, autoscaled)}
 	for _, pattern := range f.Fields {
 		state.Ignored = append(state.Ignored, pattern.String())
 	}
-	if keda && root.at(replicasPath).isUnownedZero() {
+	if autoscaled {
 		state.Ignored = append(state.Ignored, replicasPath.String())
 	}
 	root.walk(func(at position) bool {

@@ -70,7 +70,7 @@ func (m *manager) findRole(ignored []string) role {
 	switch {
 	case m.name == fluxManager || m.name == argoManager:
 		return applier
-	case m.isKEDA() || (controlPlane && m.subresource == "scale"):
+	case m.subresource == "scale" && (controlPlane || m.name == "keda" || m.name == "keda-operator"):
 		return autoscaler
 	case slices.Contains(ignored, m.name):
 		return ignoredManager
@@ -80,8 +80,14 @@ func (m *manager) findRole(ignored []string) role {
 	return person
 }
 
-func (m *manager) isKEDA() bool {
-	return m.subresource == "scale" && (m.name == "keda" || m.name == "keda-operator")
+// hasApplied tells an applier's apply from its controller's adding a finalizer to its own resources.
+func (m *manager) hasApplied() bool {
+	for name := range m.fields {
+		if name != "f:metadata" && name != "f:status" {
+			return m.role == applier
+		}
+	}
+	return m.role == applier && (m.serverSide || m.lastApplied > 0)
 }
 
 func (m *manager) id() string {

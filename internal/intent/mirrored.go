@@ -41,17 +41,18 @@ func NotMirrored(live object.Object) string {
 	return ""
 }
 
-// Applier returns the tool that, by a live object's marks, applies it from Git.
+// Applier returns the tool that, by a live object's marks or field managers, applies it from Git.
 func Applier(live object.Object) store.Applier {
 	switch {
 	case hasLabel(live, fluxNameLabel):
 		return store.Flux
 	case hasAnnotation(live, argoTrackingMark):
 		return store.ArgoCD
-	case hasLabel(live, "app.kubernetes.io/instance") || hasLabel(live, "argocd.argoproj.io/instance"):
-		// Argo CD can also track by a label, which proves nothing unless it has written.
-		if slices.ContainsFunc(managersOf(live, nil), func(m *manager) bool { return m.name == argoManager }) {
-			return store.ArgoCD
+	}
+	// Argo CD can also track by a label that proves nothing alone.
+	for _, m := range managersOf(live, nil) {
+		if m.hasApplied() {
+			return map[string]store.Applier{fluxManager: store.Flux, argoManager: store.ArgoCD}[m.name]
 		}
 	}
 	return ""

@@ -60,9 +60,6 @@ func (p position) isLeaf() bool {
 
 func (p position) isItem() bool { return len(p.path) > 0 && p.path[len(p.path)-1].Key != nil }
 
-// isUnownedZero recognises scaling to zero, which the scale subresource credits to nobody.
-func (p position) isUnownedZero() bool { return p.value == int64(0) && len(p.claims) == 0 }
-
 // writers returns who, by managedFields, made an edit that leads to this place.
 func (p position) writers(edit object.Edit) owners {
 	switch {

@@ -6,8 +6,6 @@ import (
 	"github.com/reverser/reverser/internal/object"
 )
 
-var replicasPath = object.Path{{Field: "spec"}, {Field: "replicas"}}
-
 // change is an edit with what managedFields say of it.
 type change struct {
 	object.Edit
@@ -21,7 +19,6 @@ type change struct {
 type step struct {
 	changes []change
 	past    digest
-	shape   *object.Shape
 	root    position
 	// active are the managers that can be seen to have written.
 	active owners
@@ -31,8 +28,8 @@ type step struct {
 	lastApplied object.Object
 }
 
-func newStep(shape *object.Shape, managers owners, past digest, gap bool, live, clean object.Object, edits []object.Edit) *step {
-	s := &step{past: past, shape: shape, root: rootOf(managers, clean, shape)}
+func newStep(root position, managers owners, past digest, gap bool, live object.Object, edits []object.Edit) *step {
+	s := &step{past: past, root: root}
 	for _, edit := range edits {
 		c := change{Edit: edit, at: s.root.at(edit.Path)}
 		c.writers = c.at.writers(edit)
@@ -63,9 +60,7 @@ func (s *step) isEcho(c change) bool {
 	case c.at.isLeaf() && c.writers.any(applier):
 		return true // whoever else wants this value, it came from Git
 	case len(c.writers) > 0:
-		return !c.writers.any(person) && !c.writers.any(cluster)
-	case s.past.keda && replicasPath.Covers(c.Path) && c.at.isUnownedZero():
-		return true
+		return !c.writers.any(person)
 	case c.After == nil && s.past.ignored[hashPath(c.Path)] && !s.active.any(person):
 		return true // a plain update that only removes leaves no trace of its author
 	case !s.active.any(applier) && !s.active.any(ignoredManager):
@@ -85,7 +80,7 @@ func (s *step) applierRemoved(c change) bool {
 		return false // applying does not remove what a person owns
 	}
 	if s.lastApplied != nil {
-		_, stillApplied := object.Get(s.lastApplied, s.root.firstAbsent(c.Path), s.shape)
+		_, stillApplied := object.Get(s.lastApplied, s.root.firstAbsent(c.Path), s.root.shape)
 		return !stillApplied
 	}
 	var latest *manager
