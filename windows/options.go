@@ -1,0 +1,113 @@
+// Package windows names the author of each journalled change, groups changes
+// into windows that become commits, and serves saves.
+//
+// It is a state machine over the store, with an injected clock and no network.
+// It reads [store.Journal], [store.Facts], [store.Submitters] and
+// [store.Outcomes], and appends closed windows to [store.Outbox].
+package windows
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/reverser/reverser/store"
+)
+
+// The defaults of [Options] and of a save's timers.
+const (
+	defaultGrace       = 3 * time.Second
+	defaultFactTTL     = 10 * time.Minute
+	defaultClockSkew   = 100 * time.Millisecond
+	defaultMaxDuration = time.Minute
+	defaultWaitTimeout = 10 * time.Second
+)
+
+// Options configures an [Engine].
+type Options struct {
+	Store *store.Store
+	// Attribution says that audit facts arrive. Without it, the committer authors everything.
+	Attribution bool
+	// SubmitterCapture says that admission records who creates a CommitRequest.
+	SubmitterCapture bool
+	// Grace is the longest that a change waits for its author. Zero means 3 s.
+	Grace time.Duration
+	// FactTTL is how long facts are kept, and never less than Grace. Zero means 10 minutes.
+	FactTTL time.Duration
+	// DefaultCloseDelay applies to a save that sets no timers. Zero means no delay.
+	DefaultCloseDelay time.Duration
+	// ClockSkew is how far the API server's clock may be from this one. Zero means 100 ms.
+	ClockSkew time.Duration
+	// Now is the clock. Nil means time.Now.
+	Now func() time.Time
+
+	Logger     *slog.Logger
+	Registerer prometheus.Registerer
+	// OnChange is called when the status of a target or a save has changed. It must not block.
+	OnChange func()
+}
+
+// Target is one stream of changes with its own windows.
+type Target struct {
+	// Key is the target's scope in the store. Name is what saves and people call it.
+	Key, Name string
+	// IdleTimeout is the silence that closes a window. Zero gives a commit per change.
+	IdleTimeout time.Duration
+	// MaxDuration is the longest that a window stays open. Zero means a minute.
+	MaxDuration time.Duration
+
+	// Starting makes saves wait: the target does not yet know its types, or has not listed them.
+	Starting bool
+	// NotAccepting, unless empty, says why saves must fail: the target is suspended,
+	// refused or out of journal space. Its windows go on regardless.
+	NotAccepting string
+	// StillPushing says that the writer goes on despite NotAccepting, as it does when
+	// the journal is full. Saves that already have their work then run to their end.
+	StillPushing bool
+	// Types are the watched types.
+	Types []WatchedType
+}
+
+// WatchedType is a type that a target mirrors.
+type WatchedType struct {
+	Type store.Type
+	// CaughtUp is false while the type's watch is listing, disconnected or replaying.
+	CaughtUp bool
+}
+
+// Status describes a target's unpublished work and how well attribution does.
+type Status struct {
+	// Windows are the open windows, oldest first.
+	Windows []OpenWindow
+	// Waiting counts the changes that are not yet in a window, for want of an author.
+	Waiting int
+	// AuditLag is the longest recent delay of a fact. It is zero until one has arrived.
+	AuditLag time.Duration
+	// Types has the types that had changes to attribute, by name.
+	Types []TypeStatus
+	// Advice has a sentence for each thing that costs authors, with what to do about it.
+	Advice []string
+}
+
+// OpenWindow describes a window that is not yet handed to the writer.
+type OpenWindow struct {
+	ID string
+	// Author is a username. It is empty for the committer and for unresolved changes.
+	Author                          string
+	Unresolved, Sync, Sealed, Saved bool
+	Changes                         int
+	Opened                          time.Time
+}
+
+// TypeStatus counts the verdicts on one type's changes since the appliance started.
+type TypeStatus struct {
+	// Type is a [store.Type.Key].
+	Type                 string
+	Resolved, Unresolved int
+}
+
+// UnresolvedShare is the part of the type's changes that got no author, from 0 to 1.
+func (t TypeStatus) UnresolvedShare() float64 {
+	return float64(t.Unresolved) / float64(max(1, t.Resolved+t.Unresolved))
+}
