@@ -53,7 +53,7 @@ func setUp(ctx context.Context, t lab.T) *stage {
 	s.say("Starting the appliance, which may only get, list and watch in the namespace %s", namespace)
 	s.appliance = lab.Appliance(t, "run",
 		"--kubeconfig", s.cluster.Kubeconfig(t, lab.Reverser, namespace), "--namespace", namespace, "--data-dir", lab.TempDir(t),
-		"--repo", s.repo.URL, "--branch", branch, "--commit-window", "1s",
+		"--repo", s.repo.URL, "--branch", branch, "--watch", "deployments,services,configmaps", "--commit-window", "1s",
 		// The grace is only ever used up on a machine too busy to deliver audit in time.
 		"--author-attribution", "--author-attribution-grace", "30s",
 		"--listen", sinkAddress, "--token-file", lab.WriteFile(t, "token", []byte(token)),
