@@ -3,7 +3,7 @@ package credentials
 import (
 	"bytes"
 	"crypto/hmac"
-	"crypto/sha1" //nolint:gosec // the hash that known_hosts prescribes for names
+	"crypto/sha1"
 	"encoding/base64"
 	"errors"
 	"fmt"

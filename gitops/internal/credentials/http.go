@@ -122,6 +122,19 @@ func newTransport(config *tls.Config) *http.Transport {
 // RoundTrip sends a request with the credential. It refuses every origin but the
 // URL's own, so no redirect can carry a header or the client certificate elsewhere.
 func (c *Credentials) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := c.send(req)
+	if err != nil || c.app == nil || resp.StatusCode != http.StatusUnauthorized {
+		return resp, err
+	}
+	c.app.forget() // the token was revoked before its time
+	if req.Body != nil {
+		return resp, nil
+	}
+	_ = resp.Body.Close()
+	return c.send(req)
+}
+
+func (c *Credentials) send(req *http.Request) (*http.Response, error) {
 	authorization, err := c.authorize(req)
 	if err != nil {
 		if req.Body != nil {
@@ -133,11 +146,7 @@ func (c *Credentials) RoundTrip(req *http.Request) (*http.Response, error) {
 		req = req.Clone(req.Context())
 		req.Header.Set("Authorization", authorization)
 	}
-	resp, err := c.transport.RoundTrip(req)
-	if err == nil && c.app != nil && resp.StatusCode == http.StatusUnauthorized {
-		c.app.forget() // revoked before its time
-	}
-	return resp, err
+	return c.transport.RoundTrip(req)
 }
 
 func (c *Credentials) authorize(req *http.Request) (string, error) {

@@ -56,7 +56,7 @@ func (c *Credentials) SSHConfig() *ssh.ClientConfig {
 	}
 	config := &ssh.ClientConfig{User: c.ssh.user, Auth: []ssh.AuthMethod{ssh.PublicKeys(c.ssh.key)}}
 	if c.ssh.hosts == nil {
-		config.HostKeyCallback = ssh.InsecureIgnoreHostKey() //nolint:gosec // only with AllowMissingKnownHosts and no host keys at all
+		config.HostKeyCallback = ssh.InsecureIgnoreHostKey()
 		return config
 	}
 	config.HostKeyCallback = c.ssh.hosts.verify

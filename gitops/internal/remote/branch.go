@@ -234,9 +234,9 @@ func (b *Branch) fetch(ctx context.Context) (Head, error) {
 		if err := o.cache.clear(); err != nil {
 			return Head{}, fmt.Errorf("empty the damaged Git cache: %w", err)
 		}
-		o.damaged = false
+		// The drafts go too: their deltas lean on what was in the cache.
+		o.damaged, o.unpushed = false, unpushed{}
 		o.forget()
-		o.reindex()
 	}
 	head, err := b.server.fetch(ctx, o, 1)
 	if err != nil || head.Commit == "" {

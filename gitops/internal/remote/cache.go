@@ -73,9 +73,9 @@ func openCacheFile(dir, name string) (*os.File, error) {
 		return nil, err
 	}
 	name = filepath.Join(dir, name)
-	f, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o600) //nolint:gosec // inside the cache folder
+	f, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil && os.RemoveAll(name) == nil {
-		return os.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o600) //nolint:gosec // inside the cache folder
+		return os.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o600)
 	}
 	return f, err
 }
@@ -101,10 +101,10 @@ func (c *cache) load() error {
 	return c.trim()
 }
 
-func offsetAt(b []byte) int64 { return int64(binary.BigEndian.Uint64(b) & (1<<63 - 1)) } //nolint:gosec // masked
+func offsetAt(b []byte) int64 { return int64(binary.BigEndian.Uint64(b) & (1<<63 - 1)) }
 
 func appendOffset(b []byte, offset int64) []byte {
-	return binary.BigEndian.AppendUint64(b, uint64(offset)) //nolint:gosec // never negative
+	return binary.BigEndian.AppendUint64(b, uint64(offset))
 }
 
 // apply takes a record, less its checksum, into memory.
@@ -199,7 +199,7 @@ func (b *batch) commit(tip oid) error {
 		return err
 	}
 	record := make([]byte, 0, recordHead+len(b.added)*recordPair+crc32.Size)
-	record = binary.BigEndian.AppendUint32(record, uint32(len(b.added))) //nolint:gosec // all are in memory
+	record = binary.BigEndian.AppendUint32(record, uint32(len(b.added)))
 	record = append(appendOffset(record, b.end), tip[:]...)
 	for _, id := range b.added {
 		record = appendOffset(append(record, id[:]...), b.cache.offsets[id])

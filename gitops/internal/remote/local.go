@@ -42,7 +42,7 @@ func (s *localServer) open() (*localRepository, error) {
 		return nil, accessError("there is no repository at %s: create one with git init --bare, or give a URL that starts with https:// or ssh://", s.path)
 	}
 	r := &localRepository{dir: dir, config: gitconfig.New()}
-	text, err := os.ReadFile(filepath.Join(dir, "config")) //nolint:gosec // in the repository that the user named
+	text, err := os.ReadFile(filepath.Join(dir, "config"))
 	if err == nil {
 		err = gitconfig.NewDecoder(strings.NewReader(string(text))).Decode(r.config)
 	}
@@ -86,7 +86,7 @@ func within(dir, name string) string {
 
 // firstLine is "" for a file that cannot be read.
 func firstLine(name string) string {
-	text, _ := os.ReadFile(name) //nolint:gosec // in the repository that the user named
+	text, _ := os.ReadFile(name)
 	line, _, _ := strings.Cut(string(text), "\n")
 	return strings.TrimSpace(line)
 }

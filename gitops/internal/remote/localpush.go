@@ -172,7 +172,7 @@ func makeDir(dir string) error {
 	if info, err := os.Stat(dir); err == nil && info.IsDir() {
 		return nil
 	}
-	if err := os.MkdirAll(dir, 0o777); err != nil { //nolint:gosec // the umask decides, as in git
+	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
 	syncDir(filepath.Dir(dir))
@@ -181,7 +181,7 @@ func makeDir(dir string) error {
 
 // syncDir ignores errors, as not every file system can sync a folder.
 func syncDir(name string) {
-	if dir, err := os.Open(name); err == nil { //nolint:gosec // in the repository that the user named
+	if dir, err := os.Open(name); err == nil {
 		_ = dir.Sync()
 		_ = dir.Close()
 	}
@@ -201,7 +201,7 @@ func (r *localRepository) swapRef(ref string, u update) error {
 		return err
 	}
 	defer release()
-	lock, err := os.OpenFile(name+".lock", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666) //nolint:gosec // the umask decides, as in git
+	lock, err := os.OpenFile(name+".lock", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%w: %s.lock exists; remove it if no git process is running", ErrMoved, name)
 	} else if err != nil {
@@ -245,7 +245,7 @@ func (r *localRepository) checkRefName(ref string) error {
 // A note whose writer is dead identifies a lock that is safe to remove, so that
 // being killed does not block the branch for ever.
 func (r *localRepository) announce(ref string, tip oid) (release func(), err error) {
-	note, err := os.OpenFile(filepath.Join(r.dir, "reverser-push"), os.O_RDWR|os.O_CREATE, 0o666) //nolint:gosec // the umask decides
+	note, err := os.OpenFile(filepath.Join(r.dir, "reverser-push"), os.O_RDWR|os.O_CREATE, 0o666)
 	if err != nil {
 		return nil, err
 	}
@@ -274,10 +274,10 @@ func (r *localRepository) announce(ref string, tip oid) (release func(), err err
 func (r *localRepository) runHook(ctx context.Context, name, input string, args ...string) error {
 	program := filepath.Join(within(r.dir, cmp.Or(r.setting("core", "hookspath"), "hooks")), name)
 	if info, err := os.Stat(program); err != nil || info.Mode()&0o111 == 0 {
-		return nil //nolint:nilerr // no hook
+		return nil
 	}
 	var said transcript
-	cmd := exec.CommandContext(ctx, program, args...) //nolint:gosec // the repository's own hook
+	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = r.dir, append(os.Environ(), "GIT_DIR=."), time.Second
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &said, &said
 	err := cmd.Run()

@@ -160,7 +160,7 @@ func readEntryHeader(r *bufio.Reader, offset int64) (k kind, size uint64, base p
 	if err != nil {
 		return 0, 0, place{}, err
 	}
-	k, size = kind(first>>4&7), size<<4|uint64(first&0x0f) //nolint:gosec // three bits
+	k, size = kind(first>>4&7), size<<4|uint64(first&0x0f)
 	if k == plumbing.REFDeltaObject {
 		_, err = io.ReadFull(r, base.id[:])
 	} else if k == plumbing.OFSDeltaObject {
@@ -183,7 +183,7 @@ func (o *objects) inflate(size uint64) (data []byte, err error) {
 	// The stated size may be damaged, so memory is taken only as data arrives.
 	for uint64(len(data)) < size {
 		have := len(data)
-		more := int(min(size-uint64(have), uint64(max(have, 1<<20)))) //nolint:gosec // bounded by what has arrived
+		more := int(min(size-uint64(have), uint64(max(have, 1<<20))))
 		data = slices.Grow(data, more)[:have+more]
 		if _, err := io.ReadFull(o.inflater, data[have:]); err != nil {
 			return nil, err

@@ -3,7 +3,7 @@ package remote
 import (
 	"bytes"
 	"compress/zlib"
-	"crypto/sha1" //nolint:gosec // Git's object names
+	"crypto/sha1"
 	"encoding/binary"
 	"fmt"
 	"hash"
@@ -28,7 +28,7 @@ type object struct {
 // newHasher uses the plain SHA-1 of the standard library: a big tree is hashed for
 // every commit, and go-git's collision-detecting one is several times slower.
 func newHasher(k kind, size int64) hash.Hash {
-	h := sha1.New() //nolint:gosec // Git's object names
+	h := sha1.New()
 	_, _ = fmt.Fprintf(h, "%s %d\x00", k, size)
 	return h
 }
@@ -98,9 +98,9 @@ const packHeaderSize = 12
 
 // writePack writes a pack and returns its checksum.
 func writePack(w io.Writer, entries []entry) (oid, error) {
-	sum := sha1.New() //nolint:gosec // Git's pack checksum
+	sum := sha1.New()
 	both := io.MultiWriter(w, sum)
-	header := binary.BigEndian.AppendUint32([]byte("PACK\x00\x00\x00\x02"), uint32(len(entries))) //nolint:gosec // all are in memory
+	header := binary.BigEndian.AppendUint32([]byte("PACK\x00\x00\x00\x02"), uint32(len(entries)))
 	if _, err := both.Write(header); err != nil {
 		return oid{}, err
 	}

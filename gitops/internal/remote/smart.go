@@ -126,7 +126,7 @@ func (s *smartServer) explain(ctx context.Context, service string, r *refusal) e
 		if s.creds.Anonymous() {
 			return accessError("%s is read-only without a credential%s: give a Secret with username and password", s.endpoint, said)
 		}
-		return accessError("%s is read-only for %s%s: give it write access to the repository", s.creds, s.endpoint, said)
+		return s.readOnly(said)
 	}
 	switch {
 	case r.cause == notFound && s.creds.Anonymous():
@@ -139,6 +139,10 @@ func (s *smartServer) explain(ctx context.Context, service string, r *refusal) e
 		return accessError("there is no repository at %s that %s may read%s: check the URL, create the repository, or grant access",
 			s.endpoint, s.creds, said)
 	}
+}
+
+func (s *smartServer) readOnly(said string) error {
+	return accessError("%s is read-only for %s%s: give it write access to the repository, or use a credential that has it", s.creds, s.endpoint, said)
 }
 
 func (s *smartServer) head(ctx context.Context, write bool) (head Head, err error) {
@@ -199,11 +203,15 @@ func (s *smartServer) push(ctx context.Context, from *objects, u update) error {
 			return ErrMoved
 		}
 	}
-	reason := cmp.Or(verdict.unpack, verdict.reason)
+	words := s.words(cmp.Or(verdict.unpack, verdict.reason))
 	if said := s.words(verdict.messages.String()); said != "" {
-		return verdict.failure(said + " (" + s.words(reason) + ")")
+		words = said + " (" + words + ")"
 	}
-	return verdict.failure(s.words(reason))
+	// Gitea and its forks let readers start a push, and refuse them only in a hook.
+	if containsAny(words, "permission denied for writing") {
+		return s.readOnly(aside(words))
+	}
+	return verdict.failure(words)
 }
 
 func (s *smartServer) send(ctx context.Context, x exchange, from *objects, u update) (*report, error) {

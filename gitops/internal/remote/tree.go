@@ -258,6 +258,9 @@ func (t *Tree) Commit(c Commit) (string, error) {
 	if t.broken != nil {
 		return "", t.broken
 	}
+	if !t.head.IsZero() && !t.objects.has(t.head) {
+		return "", fmt.Errorf("%w: %s", ErrUnknownCommit, t.head)
+	}
 	before := t.root.id
 	var entries []entry
 	err := t.fold(t.root, &entries)

@@ -66,10 +66,14 @@ func parse(raw string) (Endpoint, error) {
 	}
 }
 
-// isLocalPath follows git: a colon before the first slash means the scp form.
+// isLocalPath follows git, for which a colon before the first slash means the scp
+// form. An @ also rules out a bare path: that is a mistyped URL, perhaps with a password.
 func isLocalPath(raw string) bool {
+	if filepath.IsAbs(raw) || strings.HasPrefix(raw, "./") || strings.HasPrefix(raw, "../") {
+		return true
+	}
 	first, _, _ := strings.Cut(raw, "/")
-	return !strings.Contains(first, ":") || filepath.IsAbs(raw)
+	return !strings.Contains(first, ":") && !strings.Contains(raw, "@")
 }
 
 func local(name string) (Endpoint, error) {
@@ -206,7 +210,7 @@ func Redact(raw string) string {
 	}
 	if at := strings.LastIndex(rest, "@"); at >= 0 {
 		// Over HTTP a user name alone is often a token; over SSH it never is.
-		ssh := scheme == "" || strings.Contains(strings.ToLower(scheme), "ssh")
+		ssh := (scheme == "" && scpForm.MatchString(rest)) || strings.Contains(strings.ToLower(scheme), "ssh")
 		switch {
 		case strings.Contains(rest[:at], "?"):
 			return scheme + "…" // either side of the @ may be the secret
