@@ -13,8 +13,8 @@ func (e *editor) document(root *node, want any, at place) string {
 		return e.text[:root.body] + e.flowValue(root, want, at, at.json && len(root.entries) == 0) + e.text[root.end:]
 	case size(want) == 0:
 		head, rest := e.text[:root.body], e.text[lineEnd(e.text, root.end):]
-		if e.chunk.line == 1 && strings.Contains(rest, "\n...") {
-			// kubectl takes a file that opens with a brace for JSON, which has no end marker.
+		if e.chunk.line == 1 && at.eol != "\r" && strings.TrimSpace(head) == "" && strings.Trim(head+rest, " \t\r\n") != "" {
+			// kubectl takes a file that opens with a brace for JSON, which the rest is not.
 			head = "---" + at.eol + head
 		}
 		return head + "{}" + rest
@@ -84,7 +84,7 @@ func (e *editor) blockCollection(n *node, want any, at place, above string) stri
 			r := rows[s.old]
 			b.WriteString(r.head + spaces(indent) + s.text + r.eol + r.foot)
 		case n.kind == mapNode:
-			b.WriteString(spaces(indent) + at.pair(s.name, s.want, indent) + at.eol)
+			b.WriteString(spaces(indent) + at.adding(n, s.name).pair(s.name, s.want, indent) + at.eol)
 		default:
 			b.WriteString(spaces(indent) + newItem(n, s.want, at, indent) + at.eol)
 		}
@@ -176,6 +176,9 @@ func (e *editor) replace(ent entry, want any, at place, indent int) string {
 	head, body := at.value(want, at.field, indent, ent.key == nil)
 	oneLine := v.block == nil && !v.isBlockCollection() && v.body < v.end
 	if oneLine && body == "" && keepsTag(v, want) {
+		if byteAt(e.text, v.end) == '#' {
+			head += " "
+		}
 		return e.text[ent.start:v.body] + head[1:] + e.text[v.end:lineEnd(e.text, v.end)]
 	}
 	if v.anchor != "" {

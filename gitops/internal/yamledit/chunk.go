@@ -154,7 +154,7 @@ func (c *chunk) load(budget int) *Error {
 			return
 		}
 		if isList(value) {
-			if _, all := n.lookup("items"); all != nil {
+			if all := n.lookup("items").value; all != nil {
 				for i, item := range all.resolved().entries {
 					collect(item.value, value, append(slices.Clone(items), i))
 				}

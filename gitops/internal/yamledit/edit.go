@@ -53,11 +53,19 @@ func editItems(value any, path []int, change func(list object.Object, items []an
 	return list
 }
 
+const crashed = "the editor failed on this document's layout; make the change in Git, and please report it"
+
 // rewrite edits a chunk to mean want. Block scalars depend on the lines after
 // them, so if the result reads differently it tries again, first without new
 // blocks and then with those lines out of the way.
 func (f *File) rewrite(index int, want object.Object, shape *object.Shape) (edited *File, err error) {
 	c := &f.chunks[index]
+	// The text is anyone's, and a layout that nobody foresaw must cost one edit, not the process.
+	defer func() {
+		if recover() != nil {
+			edited, err = nil, &Error{Unverified, c.line, crashed}
+		}
+	}()
 	root := c.root()
 	values := f.values(0, index)
 	values = append(append(values, expectation{want, shape}), f.values(index+1, len(f.chunks))...)

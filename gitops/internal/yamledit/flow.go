@@ -158,8 +158,9 @@ func (e *editor) flowCollection(n *node, want any, at place) string {
 		if before = s.old; s.old == none {
 			s.text = newFlowEntry(n, s, at, spread, margin(l.separator, len(l.separator)))
 		}
-		// A key without a value would run into the comma or bracket.
-		if b.WriteString(s.text); strings.HasSuffix(s.text, ":") && !hasSuccessor(slots, j, len(n.entries)) {
+		// The colon of a key without a value would run into a new comma or bracket.
+		if b.WriteString(s.text); s.old != none && n.entries[s.old].mark == n.entries[s.old].start+len(s.text) &&
+			strings.HasSuffix(s.text, ":") && !hasSuccessor(slots, j, len(n.entries)) {
 			b.WriteByte(' ')
 		}
 	}
@@ -179,7 +180,7 @@ func hasSuccessor(slots []slot, j, entries int) bool {
 func newFlowEntry(n *node, s slot, at place, spread bool, margin string) string {
 	key := ""
 	if n.kind == mapNode {
-		key, at.field = at.flowKey(s.name), s.name
+		key, at.field = at.adding(n, s.name).flowKey(s.name), s.name
 	} else if text, ok := quotedLike(n, s.want); ok {
 		return text
 	}

@@ -32,6 +32,8 @@ type writer struct {
 	style
 	// noBlocks has strings of several lines quoted.
 	noBlocks bool
+	// bareKey is a key to leave unquoted.
+	bareKey string
 }
 
 func (w writer) document(obj object.Object) string {
@@ -61,7 +63,7 @@ func (w writer) collection(value any, field string, indent int) string {
 }
 
 func (w writer) pair(key string, value any, indent int) string {
-	name := w.text(key, false)
+	name := w.key(key, false)
 	if len(name) >= maxKey {
 		name = "? " + name + w.eol + spaces(indent)
 	}
@@ -152,8 +154,15 @@ func (w writer) inline(value any, field string, inFlow bool) string {
 	return string(object.Encode(value))
 }
 
+func (w writer) key(key string, inFlow bool) string {
+	if key != "" && key == w.bareKey {
+		return key
+	}
+	return w.text(key, inFlow)
+}
+
 func (w writer) flowKey(key string) string {
-	name := w.text(key, true)
+	name := w.key(key, true)
 	if len(name) >= maxKey && !w.json {
 		name = "? " + name
 	}

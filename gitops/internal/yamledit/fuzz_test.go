@@ -11,8 +11,8 @@ import (
 	"github.com/reverser/reverser/internal/object"
 )
 
-// loneReturn matches a separator beside a lone CR, where Parse differs from kubectl on purpose.
-var loneReturn = regexp.MustCompile(`\r---|---.*\r[^\n]`)
+// oddSeparator matches separators that Parse takes on purpose though kubectl may miss them.
+var oddSeparator = regexp.MustCompile(`\r---|---.*\r[^\n]|---#`)
 
 // FuzzEdit holds any text to two rules: what kubectl reads, Parse reads the same;
 // and an edit is either refused or right.
@@ -27,10 +27,11 @@ func FuzzEdit(f *testing.F) {
 		file, err := Parse("fuzz.yaml", src)
 		values, kubectlErr := kubectlValues(src)
 		// kubectl's decoder gets its text from a reader that has dealt with encodings.
-		accepted := kubectlErr == nil && utf8.Valid(src) && !bytes.Contains(src, []byte(bom)) && !loneReturn.Match(src) &&
+		accepted := kubectlErr == nil && utf8.Valid(src) && !bytes.Contains(src, []byte(bom)) && !oddSeparator.Match(src) &&
 			!slices.ContainsFunc(values, func(v any) bool { _, ok := v.(object.Object); return !ok })
 		if err != nil {
-			if accepted && errorOf(t, err).Code == Syntax {
+			// kubectl rejects an object that is cut short only after decoding it.
+			if e := errorOf(t, err); accepted && e.Code == Syntax && e.Message != strayText {
 				t.Fatalf("kubectl accepts %q, but: %v", src, err)
 			}
 			return
@@ -48,6 +49,8 @@ func FuzzEdit(f *testing.F) {
 			} {
 				if edited, err := edit(); err == nil && accepted {
 					agreeWithKubectl(t, edited)
+				} else if err != nil && errorOf(t, err).Message == crashed {
+					t.Fatalf("editing %q panicked", src)
 				}
 			}
 			if file.LineAt(doc, nil) != d.Line {

@@ -96,7 +96,8 @@ func (g *awkward) value(indent, depth int, item bool) string {
 	if len(g.others) > 0 && g.IntN(8) == 0 {
 		return " *" + pick(g.Rand, g.others...) + g.endLine()
 	}
-	anchor, text, isMap := fmt.Sprintf("x%d", g.serial), "", false
+	var text string
+	anchor, isMap := fmt.Sprintf("x%d", g.serial), false
 	g.serial++
 	inner := indent + pick(g.Rand, 2, 2, 3, 4)
 	switch choice := g.IntN(10); {

@@ -9,7 +9,7 @@ import (
 // Line returns the line of a field, or of the nearest field above it that the
 // document has. It returns 0 if there is no such document.
 func (f *File) Line(doc int, path object.Path, shape *object.Shape) int {
-	return f.descend(doc, len(path), func(n *node, depth int) (int, *node) {
+	return f.descend(doc, len(path), func(n *node, depth int) entry {
 		step := path[depth]
 		if step.Key == nil {
 			shape = shape.Field(step.Field)
@@ -19,10 +19,10 @@ func (f *File) Line(doc int, path object.Path, shape *object.Shape) int {
 		shape = shape.Item()
 		for _, item := range n.entries {
 			if hasKey(item.value.value, step.Key, list) {
-				return item.start, item.value
+				return item
 			}
 		}
-		return 0, nil
+		return entry{}
 	})
 }
 
@@ -39,18 +39,18 @@ func hasKey(item any, key object.Object, list *object.Shape) bool {
 
 // LineAt is Line for a path of map keys and, in lists, decimal indexes.
 func (f *File) LineAt(doc int, steps []string) int {
-	return f.descend(doc, len(steps), func(n *node, depth int) (int, *node) {
+	return f.descend(doc, len(steps), func(n *node, depth int) entry {
 		if n.kind != listNode {
 			return n.lookup(steps[depth])
 		}
 		if i, err := strconv.Atoi(steps[depth]); err == nil && i >= 0 && i < len(n.entries) {
-			return n.entries[i].start, n.entries[i].value
+			return n.entries[i]
 		}
-		return 0, nil
+		return entry{}
 	})
 }
 
-func (f *File) descend(doc, steps int, step func(n *node, depth int) (start int, child *node)) int {
+func (f *File) descend(doc, steps int, step func(n *node, depth int) entry) int {
 	h, err := f.home(doc)
 	if err != nil {
 		return 0
@@ -58,16 +58,15 @@ func (f *File) descend(doc, steps int, step func(n *node, depth int) (start int,
 	c := &f.chunks[h.chunk]
 	n := c.root()
 	for _, i := range h.items {
-		_, items := n.lookup("items")
-		n = items.resolved().entries[i].value
+		n = n.lookup("items").value.resolved().entries[i].value
 	}
 	offset := n.body
 	for depth := range steps {
-		start, child := step(n.resolved(), depth)
-		if child == nil {
+		found := step(n.resolved(), depth)
+		if found.value == nil {
 			break
 		}
-		offset, n = start, child
+		offset, n = found.start, found.value
 	}
 	return c.lineAt(offset)
 }

@@ -92,19 +92,20 @@ func (n *node) sources() []*node {
 }
 
 // lookup finds the entry that gives a key its value, also through << keys.
-func (n *node) lookup(name string) (start int, value *node) {
+// The value of the entry is nil if there is none.
+func (n *node) lookup(name string) entry {
 	for _, ent := range slices.Backward(n.resolved().entries) {
 		if ent.merge {
 			for _, source := range ent.value.sources() {
-				if start, value := source.lookup(name); value != nil {
-					return start, value
+				if found := source.lookup(name); found.value != nil {
+					return found
 				}
 			}
 		} else if ent.key != nil && ent.name == name {
-			return ent.start, ent.value
+			return ent
 		}
 	}
-	return 0, nil
+	return entry{}
 }
 
 // walk visits a node and all that is written under it.

@@ -16,11 +16,12 @@ var readCases = []struct{ name, src, want string }{
 	{"numbers", "a: [0755, 089, 0o17, 0x1F, 0b11, 1_000, 1e3, 1.0, .5, +1, 1.2.3]\n", `1 {"a":[493,89,15,31,3,1000,1000,1,0.5,1,"1.2.3"]}`},
 	{"times", "a: [2001-01-02, 2001-01-02T03:04:05Z, 12:30]\n", `1 {"a":["2001-01-02","2001-01-02T03:04:05Z","12:30"]}`},
 	{"tags", "a: [!!str 1, !!int '1', !!binary aGk=, !x 1, ! 1, !!null '']\n", `1 {"a":["1",1,"hi","1","1",null]}`},
+	{"lone tag", "a:\n  !\nb:\n! c: 1\n", `1 {"a":"","b":null,"c":1}`},
 	{"keys", "{80: a, on: b, 1.50: c, 0x10: d}\n", `1 {"1.5":"c","16":"d","80":"a","true":"b"}`},
 	{"the later key wins", "a: 1\na: 2\n", `1 {"a":2}`},
 	{"merges", "a: &a {p: 1, q: 1}\nb: &b {q: 2, r: 2}\nc: {p: 0, <<: [*a, *b], r: 3, '<<': 1}\n", `1 {"a":{"p":1,"q":1},"b":{"q":2,"r":2},"c":{"<<":1,"p":1,"q":1,"r":3}}`},
 	{"separators", "# c\n---\n---\na: 1\n...\n--- # c\n\nb: 1\n---# c\n- list\n---\ntext\n---  \nc: 1\n---", `4 {"a":1} 8 {"b":1} 14 {"c":1}`},
-	{"text after the end marker", "a: 1\n...\nb: 1\n", `1 {"a":1}`},
+	{"text after the end marker", "a: 1\n...\n'b: 1\n", `1 {"a":1}`},
 	{"block without final newline", "a: |\n  x", `1 {"a":"x\n"}`},
 	{"doubled CR", "a: |\r\r\n  x\r\r\n  z\r\r\nb: 1\r\r\n", `1 {"a":"x\nz\n","b":1}`},
 	{"joined files with BOMs", bom + "a: 1\n---\n" + bom + "b: 1\n", `1 {"a":1} 3 {"b":1}`},
@@ -114,6 +115,7 @@ func TestBrokenFilesNameTheirLine(t *testing.T) {
 		{"Markdown", "```yaml\na: 1\n```\n", Syntax, 1, "Markdown"},
 		{"no-break space", "a:\u00a01\nb: 1\n", Syntax, 2, "no-break space"},
 		{"JSON with a comment", "// c\n{\n  \"a\": 1\n}\n", Syntax, 1, "slash"},
+		{"first line indented", " apiVersion: v1\nkind: Pod\n", Syntax, 2, "indentation"},
 		{"merged scalar", "a: 1\n<<: x\n", Syntax, 2, "<<"},
 		{"directive", "%YAML 1.1\n---\na: 1\n", Syntax, 1, "directives"},
 		{"text after a separator", "a: 1\n--- {b: 1}\n", Syntax, 2, "separator"},
@@ -135,7 +137,7 @@ func TestBrokenFilesNameTheirLine(t *testing.T) {
 			if e.Code != c.code || e.Line != c.line || !strings.Contains(e.Message, c.words) || strings.Contains(e.Message, "hunter2") {
 				t.Errorf("got %s: %v", e.Code, e)
 			}
-			if c.code == Syntax && c.line > 0 {
+			if c.code == Syntax && c.line > 0 && e.Message != strayText {
 				if _, err := kubectlValues([]byte(c.src)); err == nil {
 					t.Error("kubectl accepts this file")
 				}

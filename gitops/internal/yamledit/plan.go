@@ -36,6 +36,18 @@ func (p place) entry(parent *node, name string) place {
 	return p
 }
 
+// adding prepares for a new key. To override an inherited 80, it must be a number
+// too: given both 80 and "80", kubectl picks one at random.
+func (p place) adding(parent *node, name string) place {
+	if _, isString := plainValue(name).(string); isString {
+		return p
+	}
+	if key := parent.lookup(name).key; key != nil && key.value != any(name) {
+		p.bareKey = name
+	}
+	return p
+}
+
 // slot is an entry of the edited collection.
 type slot struct {
 	old  int // the entry whose text it takes over, or none

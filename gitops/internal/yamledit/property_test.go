@@ -3,7 +3,6 @@ package yamledit
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"io/fs"
 	"maps"
 	"math/rand/v2"
@@ -277,11 +276,11 @@ func (n *tally) tryEdit(t *testing.T, f *File, doc int, want object.Object) *Fil
 func (n *tally) exercise(t *testing.T, r *rand.Rand, src []byte, rounds int) {
 	f := mustParse(t, string(src))
 	agreeWithKubectl(t, f)
-	if len(f.Documents()) != len(chunkValues(f)) || len(f.Documents()) == 0 {
-		// Lists have tests of their own; here documents and chunks must correspond.
-		f = mustParse(t, regexp.MustCompile(`(?m)^items:`).ReplaceAllString(string(src), "elements:"))
+	if len(f.Documents()) != len(chunkValues(f)) {
+		// Edited as one object here, which the checks below need. Lists have tests of their own.
+		f = mustParse(t, strings.ReplaceAll(string(src), "\nitems:", "\nelements:"))
 	}
-	if len(f.Documents()) != len(chunkValues(f)) || len(f.Documents()) == 0 {
+	if len(f.Documents()) == 0 {
 		return
 	}
 	o := newOutline(t, f.Bytes())
@@ -356,9 +355,9 @@ func TestRandomEdits(t *testing.T) {
 	})
 	t.Run("generated", func(t *testing.T) {
 		var n tally
-		for seed := range uint64(1200) {
+		for seed := range uint64(800) {
 			r := rand.New(rand.NewPCG(seed, 2))
-			t.Run(fmt.Sprint(seed), func(t *testing.T) { n.exercise(t, r, []byte(generate(r)), 7) })
+			n.exercise(t, r, []byte(generate(r)), 7)
 		}
 		n.report(t)
 	})

@@ -2,6 +2,7 @@ package yamledit
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -28,16 +29,28 @@ type surroundings struct {
 	after  int // the offset after the colon or dash before it
 	indent int // the column of the nearest block collection
 	depth  int
+	flow   bool
 	key    bool
 }
 
+var endMarker = regexp.MustCompile(`\n\.\.\.\s`)
+
 func unmarshal(text string) (*yaml.Node, error) {
+	// kubectl stops at an end marker, and this parser would look beyond it.
+	if strings.Contains(text, "\n...") {
+		if at := endMarker.FindStringIndex(text); at != nil {
+			text = text[:at[1]]
+		}
+	}
 	var doc yaml.Node
 	err := yaml.Unmarshal([]byte(strings.ReplaceAll(validUTF8(text), "\r\n", "\n")), &doc)
 	return &doc, err
 }
 
 func readYAML(text string, budget int) (root *node, expansion int, failure *Error) {
+	if strings.Trim(text, " \r\n") == "" {
+		return nil, 0, nil
+	}
 	doc, err := unmarshal(text)
 	if err != nil {
 		return nil, 0, syntaxError(text, err)
@@ -46,8 +59,24 @@ func readYAML(text string, budget int) (root *node, expansion int, failure *Erro
 		return nil, 0, nil
 	}
 	r := &reader{text: text, budget: budget, anchors: map[*yaml.Node]*node{}, line: 1, column: 1}
-	root, failure = r.node(doc.Content[0], surroundings{indent: -1, depth: 1})
-	return root, r.expansion, failure
+	if root, failure = r.node(doc.Content[0], surroundings{indent: -1, depth: 1}); failure != nil {
+		return nil, 0, failure
+	}
+	return root, r.expansion, r.leftOver(root)
+}
+
+const strayText = "this text is not part of the document above it; check the indentation and brackets"
+
+// leftOver reports text after the root, as when only the first line is indented.
+// kubectl ignores such text, so it is an error only if the object is incomplete without it.
+func (r *reader) leftOver(root *node) *Error {
+	obj, ok := root.value.(object.Object)
+	at := skipGap(r.text, root.end)
+	if !ok || at == len(r.text) || strings.HasPrefix(r.text[at:], "...") ||
+		(obj["apiVersion"] != nil && obj["kind"] != nil && obj["metadata"] != nil) {
+		return nil
+	}
+	return &Error{Syntax, countLines(r.text[:at]) + 1, strayText}
 }
 
 // locate turns the parser's line and character column into an offset.
@@ -97,7 +126,7 @@ func (r *reader) node(y *yaml.Node, in surroundings) (*node, *Error) {
 func (r *reader) properties(y *yaml.Node, n *node, in surroundings) {
 	anchored, tagged := y.Anchor != "", y.Style&yaml.TaggedStyle != 0
 	empty := y.Kind == yaml.ScalarNode && y.Value == "" && y.Style&^yaml.TaggedStyle == 0
-	if empty && !anchored && !tagged && byteAt(r.text, skipBlanks(r.text, in.after)) != '!' {
+	if empty && !anchored && !tagged && !r.onlyBareTag(y, in.after) {
 		// The parser places a missing value at whatever comes next.
 		if at := skipBlanks(r.text, in.after); byteAt(r.text, at) == ',' {
 			in.after = at
@@ -112,7 +141,7 @@ func (r *reader) properties(y *yaml.Node, n *node, in surroundings) {
 		case c == '&' && anchored:
 			n.content, anchored = min(n.body+1+len(y.Anchor), len(r.text)), false
 		// The parser does not report the tag "!", which makes a scalar a string.
-		case c == '!' && n.tag == "" && (tagged || tokenEnd(r.text, n.body) == n.body+1):
+		case c == '!' && n.tag == "" && (tagged || r.ownsBareTag(y, n.body)):
 			n.content, n.tag = tokenEnd(r.text, n.body), "!"
 			if tagged {
 				n.tag = y.Tag
@@ -125,6 +154,18 @@ func (r *reader) properties(y *yaml.Node, n *node, in surroundings) {
 		}
 		n.body = skipGap(r.text, n.content)
 	}
+}
+
+// onlyBareTag says whether an empty scalar is written as a lone !, which makes it the empty string.
+func (r *reader) onlyBareTag(y *yaml.Node, after int) bool {
+	at := skipGap(r.text, after)
+	return byteAt(r.text, at) == '!' && r.locate(y) == at && r.ownsBareTag(y, at)
+}
+
+// ownsBareTag says whether a lone ! belongs to a node, and not to its first key.
+func (r *reader) ownsBareTag(y *yaml.Node, at int) bool {
+	first := y.Kind == yaml.MappingNode && len(y.Content) > 0 && y.Content[0].Line == y.Line && y.Content[0].Column == y.Column
+	return tokenEnd(r.text, at) == at+1 && !first
 }
 
 func (r *reader) alias(y *yaml.Node, n *node) *Error {
@@ -173,7 +214,7 @@ func (r *reader) open(n *node, bracket byte, in surroundings) surroundings {
 	default:
 		n.bare = true
 	}
-	return surroundings{indent: in.indent, depth: in.depth + 1}
+	return surroundings{indent: in.indent, depth: in.depth + 1, flow: n.flow}
 }
 
 // next returns where the token after the entries so far starts.
@@ -259,7 +300,7 @@ func (r *reader) pair(key, value *yaml.Node, start int, in surroundings) (ent en
 	ent.merge = key.Kind == yaml.ScalarNode && key.Value == "<<" &&
 		(ent.key.tag == "!!merge" || ent.key.tag == "!" || (ent.key.tag == "" && ent.key.quote == 0))
 	in.after, in.key = ent.key.end, false
-	if colon := skipGap(r.text, ent.key.end); byteAt(r.text, colon) == ':' {
+	if colon := skipGap(r.text, ent.key.end); byteAt(r.text, colon) == ':' && (in.flow || tokenEnd(r.text, colon) == colon+1) {
 		ent.mark, in.after = colon+1, colon+1
 	}
 	ent.value, err = r.node(value, in)
