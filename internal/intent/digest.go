@@ -97,8 +97,11 @@ func parseDigest(text string) digest {
 func (d digest) known() bool { return len(d.stamps) > 0 }
 
 // wroteSince says whether a manager has written after the digest was made. Where
-// nothing was recorded, all may have.
-func (d digest) wroteSince(m *manager) bool {
+// nothing was recorded there were only people, who may have written again during a gap.
+func (d digest) wroteSince(m *manager, gap bool) bool {
+	if !d.known() && m.role == person {
+		return gap
+	}
 	was, seen := d.stamps[m.id()]
 	return !seen || m.time > was.time || (m.lastApplied > 0 && m.lastApplied != was.lastApplied)
 }

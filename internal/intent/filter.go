@@ -108,7 +108,7 @@ func (f Filter) UpdateOpaque(previous Previous, live, clean object.Object) (stat
 	managers, past := managersOf(live, f.Managers), parseDigest(previous.Owners)
 	state = f.state(managers, rootOf(managers, clean, f.Shape), false)
 	for _, m := range managers {
-		if !past.wroteSince(m) {
+		if !past.wroteSince(m, previous.Gap) {
 			continue
 		}
 		if m.role == person {

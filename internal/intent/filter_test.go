@@ -354,4 +354,9 @@ func TestSecretsAreJudgedWithoutTheirContent(t *testing.T) {
 	expect(s.apply(secret("{a: dHdv, b: b25l}"), flux), true)
 	expect(s.patch(live, "kubectl-patch", "data: {b: null}"), false)
 	expect(s.patch(live, "kubectl-patch", "data: {a: b25l}"), false)
+
+	s.delete(live)
+	state = intent.State{}
+	expect(s.create(secret("{a: b25l, b: b25l}"), "kubectl-create"), false)
+	expect(s.patch(live, flux, "data: {a: dHdv}"), true)
 }

@@ -42,7 +42,7 @@ func newStep(root position, managers owners, past digest, gap bool, live object.
 		return s
 	}
 	for _, m := range managers {
-		if m.role != cluster && past.wroteSince(m) && (m.role != person || past.known() || gap) {
+		if m.role != cluster && past.wroteSince(m, gap) {
 			s.active = s.active.with(m)
 		}
 	}
