@@ -53,9 +53,10 @@ type member struct {
 // only read from the API server and send what they read.
 type feed struct {
 	*services
-	typ    store.Type
-	schema *schemaKeeper
-	cancel context.CancelFunc
+	typ         store.Type
+	schema      *schemaKeeper
+	autoscalers autoscalers
+	cancel      context.CancelFunc
 	// wanted is set by the Watcher, which then signals wake.
 	wanted atomic.Pointer[[]*subscription]
 	wake   chan struct{}
@@ -82,7 +83,8 @@ type feed struct {
 func newFeed(s *services, t store.Type) *feed {
 	return &feed{
 		services: s, typ: t, wake: make(chan struct{}, 1), chunks: make(chan chunk),
-		schema: &schemaKeeper{services: s, typ: t, doubt: make(chan struct{}, 1)},
+		autoscalers: autoscalers{services: s},
+		schema:      &schemaKeeper{services: s, typ: t, doubt: make(chan struct{}, 1)},
 	}
 }
 
@@ -149,7 +151,8 @@ func (f *feed) updateMembers() {
 		m, settings := f.members[i], sub.wanted.Load()
 		if m.settings == nil || m.settings.digest != settings.digest {
 			m.stopList()
-			m.mustList = m.mustList || f.once
+			// Objects will be judged under the new settings from now on, so even going back needs a list.
+			m.watch.Rules, m.mustList = "", m.mustList || f.once
 		}
 		if m.settings == nil || m.settings.named != settings.named {
 			m.retry, f.retry = backoff{}, backoff{}
@@ -196,6 +199,9 @@ func (f *feed) advanceMember(ctx context.Context, m *member) {
 			return
 		}
 		m.loaded, m.mustList, m.trouble = true, m.mustList || m.watch.Cursor == "", problem{}
+		if m.watch.Rules != m.settings.digest {
+			m.watch.Rules = ""
+		}
 	}
 	if m.trouble.reason == ReasonJournalFull {
 		// Waiting for half keeps a slowly draining journal from starting and stopping all the time.
@@ -249,7 +255,7 @@ func (f *feed) openStream(ctx context.Context, from, highest string) {
 	s := &stream{
 		services: f.services, typ: f.typ, from: from, highest: highest, fresh: freshness{mark: f.resume},
 		routine: f.resume.version == from && time.Since(f.resume.at) < tolerance, began: time.Now(), cancel: cancel,
-		opened: make(chan opening, 1), events: make(chan *event, queueEvents), room: semaphore.NewWeighted(queueBytes),
+		opened: make(chan opening, 1), events: make(chan *event, queueEvents), room: semaphore.NewWeighted(f.queueBytes),
 	}
 	f.stream, f.resume, f.typeGoing = s, mark{}, false
 	f.tasks.Go(func() { s.run(ctx) })
@@ -298,8 +304,9 @@ func (f *feed) receiveEvents(ctx context.Context, first *event, open bool) {
 		f.tail, f.tailSize, f.covered = nil, 0, f.position
 	}
 	f.storeEvents(ctx, batch, f.members)
-	f.settles = time.Time{}
-	if last.origin == store.Replayed {
+	if last.origin == store.Watched {
+		f.settles = time.Time{}
+	} else if last.live != nil {
 		f.settles = time.Now().Add(replaySettles)
 	}
 }

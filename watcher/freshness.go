@@ -44,6 +44,8 @@ type reading struct {
 	waited time.Duration
 	// frozen says that the process itself did not run for part of that time.
 	frozen bool
+	// bare says that it was a bookmark or the stream's end, which follow any backlog.
+	bare bool
 }
 
 // opened notes that the server has accepted a watch that starts at a version.
@@ -66,6 +68,8 @@ func (f *freshness) judge(r reading) bool {
 		if r.seen.Sub(f.dry) > tolerance {
 			f.current, f.mark = false, mark{}
 		}
+	case r.bare && r.waited >= quiet:
+		f.current, f.dry = true, r.seen
 	case f.mark.version == "" || !newer(r.version, f.mark.version):
 	case r.waited >= quiet:
 		f.current, f.dry = true, r.seen

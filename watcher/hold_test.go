@@ -80,7 +80,7 @@ func TestLosingSightOfTheNamespaceHolds(t *testing.T) {
 	mayRead := func(want bool) {
 		lab.Eventually(t, func() error {
 			if _, err := r.cluster.KubectlCommand(t, r.user, r.namespace, "get", "--raw", "/api/v1/namespaces/"+r.namespace).Output(); (err == nil) != want {
-				return fmt.Errorf("reading the namespace gives %v", err) //nolint:errorlint // it may be nil
+				return fmt.Errorf("reading the namespace gives %v", err)
 			}
 			return nil
 		})
@@ -139,7 +139,7 @@ func TestLifeOfACRD(t *testing.T) {
 	// A finalizer keeps the CRD terminating, so that the watch is sure to deliver the removal.
 	r.patch(widgets, "one", `{"metadata": {"finalizers": ["example.com/keep"]}}`)
 	r.create(widgets, "three", `{}`)
-	r.expect("a", "update one", "create three")
+	r.expect("a", "create three")
 	r.kubectl("delete", "crd", widgets.Key(), "--wait=false")
 	r.expect("a", "delete one held", "delete three held")
 	r.patch(widgets, "one", `{"metadata": {"finalizers": null}}`)
@@ -147,7 +147,7 @@ func TestLifeOfACRD(t *testing.T) {
 	r.expect("a")
 }
 
-func TestCRDRecreatedInAGapIsHeld(t *testing.T) {
+func TestCRDDeletionIsHeldAlsoInAGap(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	widgets := r.installCRD("colour", "v1")
@@ -164,4 +164,17 @@ func TestCRDRecreatedInAGapIsHeld(t *testing.T) {
 	r.options.Once = false
 	r.watch(targetOf("a", widgets.Key()))
 	r.expect("a", "delete one gap held")
+
+	// Without a finalizer the CRD is gone at once, and the watch may end before it has shown every removal.
+	for i := range 10 {
+		r.create(widgets, fmt.Sprint("w", i), `{}`)
+	}
+	r.drain("a", 10)
+	r.kubectl("delete", "crd", widgets.Key())
+	r.awaitProblem("a", ReasonUnknownType)
+	for _, c := range r.journal("a") {
+		if c.Hold == "" {
+			t.Errorf("not held: %+v", c)
+		}
+	}
 }

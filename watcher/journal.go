@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/reverser/reverser/internal/object"
 	"github.com/reverser/reverser/store"
 )
 
@@ -64,7 +65,10 @@ func (f *feed) planEvents(ctx context.Context, m *member, events []*event) ([]ef
 }
 
 func (f *feed) stepper(ctx context.Context, m *member, origin store.Origin, seen time.Time) stepper {
-	return stepper{typ: f.typ, settings: m.settings, shape: f.schema.get(ctx).shape, hashKey: f.hashKey, log: f.log, origin: origin, seen: seen}
+	return stepper{
+		typ: f.typ, settings: m.settings, shape: f.schema.get(ctx).shape, hashKey: f.hashKey, log: f.log, origin: origin, seen: seen,
+		autoscalers: func() []object.Object { return f.autoscalers.at(ctx, seen) },
+	}
 }
 
 // commit stores the batches, and pauses each member whose batch was not stored whole.

@@ -41,7 +41,8 @@ func (l *ledger) load() error {
 		if l.revoked.Load() {
 			return nil
 		}
-		key, found := l.typ.Key(), false
+		var found bool
+		key := l.typ.Key()
 		if l.progress, found, err = progresses.Get(tx, l.scope, key); err != nil {
 			return err
 		}

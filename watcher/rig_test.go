@@ -3,6 +3,7 @@ package watcher
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"log/slog"
@@ -24,11 +25,18 @@ import (
 	"github.com/reverser/reverser/store"
 )
 
-func TestMain(m *testing.M) { lab.Main(m) }
+func TestMain(m *testing.M) {
+	// The tests mostly wait, so more of them run at once than there are cores.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	lab.Main(m)
+}
 
 var (
-	configMaps = store.Type{Version: "v1", Resource: "configmaps", Kind: "ConfigMap"}
-	secrets    = store.Type{Version: "v1", Resource: "secrets", Kind: "Secret"}
+	configMaps  = store.Type{Version: "v1", Resource: "configmaps", Kind: "ConfigMap"}
+	deployments = store.Type{Group: "apps", Version: "v1", Resource: "deployments", Kind: "Deployment"}
+	secrets     = store.Type{Version: "v1", Resource: "secrets", Kind: "Secret"}
 )
 
 // interceptor sees each of the watcher's requests first, and may answer it.
@@ -44,7 +52,9 @@ type rig struct {
 	store     *store.Store
 	team      *dynamic.DynamicClient
 	options   Options
-	pageSize  int
+	// Small limits make small tests reach them.
+	pageSize   int
+	queueBytes int64
 
 	*Watcher
 	stop      func()
@@ -74,7 +84,8 @@ func (b *lockedBuffer) String() string {
 func newRig(t *testing.T) *rig {
 	t.Helper()
 	cluster := lab.Cluster(t)
-	r := &rig{T: t, cluster: cluster, namespace: cluster.Namespace(t), user: lab.Reverser, dir: t.TempDir(), pageSize: pageSize, stop: func() {}}
+	r := &rig{T: t, cluster: cluster, namespace: cluster.Namespace(t), user: lab.Reverser, dir: t.TempDir(), stop: func() {}}
+	r.pageSize, r.queueBytes = pageSize, queueBytes
 	r.team = cluster.Dynamic(t, lab.Admin)
 	var err error
 	r.store, err = store.Open(store.Options{Dir: r.dir})
@@ -136,7 +147,7 @@ func (r *rig) start(targets ...Target) {
 	})
 	w, err := New(opts)
 	r.must(err)
-	w.shared.pageSize = r.pageSize
+	w.shared.pageSize, w.shared.queueBytes = r.pageSize, r.queueBytes
 	w.SetTargets(targets)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)

@@ -43,7 +43,7 @@ func (e effect) removes() bool {
 }
 
 // stepper derives an effect from an object's last seen state and its new one.
-// It reads neither the store, the network nor the clock.
+// All that it knows of the world is in its fields.
 type stepper struct {
 	*settings
 	typ     store.Type
@@ -52,6 +52,8 @@ type stepper struct {
 	log     *slog.Logger
 	origin  store.Origin
 	seen    time.Time
+	// autoscalers may be nil.
+	autoscalers func() []object.Object
 }
 
 func mirrored(live *store.Live) bool {
@@ -171,7 +173,7 @@ func (s stepper) change(name string, op store.Op) store.Change {
 }
 
 func (s stepper) filter() intent.Filter {
-	return intent.Filter{Shape: s.shape, Managers: s.managers, Fields: s.fields}
+	return intent.Filter{Shape: s.shape, Managers: s.managers, Fields: s.fields, Autoscalers: s.autoscalers}
 }
 
 // judge returns the part of a mirrored object's step that is somebody's intent, or nil. It completes after.

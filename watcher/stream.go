@@ -133,7 +133,10 @@ func (s *stream) read(ctx context.Context, body io.Reader) error {
 		began, offset := time.Now(), decoder.InputOffset()
 		err := decoder.Decode(&frame)
 		e := &event{version: object.String(frame.Object, "metadata", "resourceVersion"), origin: store.Replayed, seen: time.Now()}
-		if s.fresh.judge(reading{e.version, began, e.seen, timed.waited, s.pulse.frozen(began, e.seen)}) {
+		if s.fresh.judge(reading{
+			version: e.version, began: began, seen: e.seen, waited: timed.waited,
+			frozen: s.pulse.frozen(began, e.seen), bare: err != nil || frame.Type == "BOOKMARK",
+		}) {
 			e.origin = store.Watched
 		}
 		switch {
@@ -146,7 +149,7 @@ func (s *stream) read(ctx context.Context, body io.Reader) error {
 		case frame.Type != "BOOKMARK":
 			e.live, e.gone = newLiveObject(frame.Object), frame.Type == "DELETED"
 		}
-		e.size = min(decoder.InputOffset()-offset, queueBytes)
+		e.size = min(decoder.InputOffset()-offset, s.queueBytes)
 		if err := s.send(ctx, e); err != nil {
 			return err
 		}

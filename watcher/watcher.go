@@ -52,18 +52,19 @@ type Options struct {
 
 // services is what all goroutines of a Watcher share.
 type services struct {
-	store    *store.Store
-	hashKey  []byte
-	client   *client
-	openapi  *openapi.Client
-	guard    *guard
-	log      *slog.Logger
-	metrics  *metrics
-	onChange func()
-	once     bool
-	pageSize int
-	pulse    pulse
-	tasks    sync.WaitGroup
+	store      *store.Store
+	hashKey    []byte
+	client     *client
+	openapi    *openapi.Client
+	guard      *guard
+	log        *slog.Logger
+	metrics    *metrics
+	onChange   func()
+	once       bool
+	pageSize   int
+	queueBytes int64
+	pulse      pulse
+	tasks      sync.WaitGroup
 	// rediscover asks for discovery ahead of its time.
 	rediscover chan struct{}
 }
@@ -104,7 +105,7 @@ func New(opts Options) (*Watcher, error) {
 	log := cmp.Or(opts.Logger, slog.Default())
 	s := &services{
 		store: opts.Store, hashKey: opts.Store.HashKey(), client: c, guard: &guard{client: c, log: log}, log: log,
-		onChange: opts.OnChange, once: opts.Once, pageSize: pageSize, rediscover: make(chan struct{}, 1),
+		onChange: opts.OnChange, once: opts.Once, pageSize: pageSize, queueBytes: queueBytes, rediscover: make(chan struct{}, 1),
 	}
 	if s.onChange == nil {
 		s.onChange = func() {}

@@ -1,0 +1,155 @@
+package watcher
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/reverser/reverser/internal/object"
+	"github.com/reverser/reverser/internal/sops"
+	"github.com/reverser/reverser/store"
+)
+
+// write is one state of a ConfigMap, and what must come of it.
+type write struct {
+	// value is data.key, which manager owns. meta and top are further JSON members, each with its comma.
+	value, manager, uid, meta, top string
+	gone                           bool
+	origin                         store.Origin
+	// retarget changes the target first.
+	retarget func(*Target)
+	want     string
+}
+
+func (w write) live(t *testing.T, version int) *liveObject {
+	t.Helper()
+	obj, err := object.Decode(fmt.Appendf(nil, `{%s "apiVersion": "v1", "kind": "ConfigMap", "data": {"key": %q},
+		"metadata": {%s "name": "web", "uid": %q, "resourceVersion": "%d", "managedFields": [
+			{"manager": %q, "operation": "Update", "time": %q, "fieldsType": "FieldsV1", "fieldsV1": {"f:data": {"f:key": {}}}}]}}`,
+		w.top, w.value, w.meta, cmp.Or(w.uid, "u1"), version, cmp.Or(w.manager, "editor"), time.Unix(int64(1e9+version), 0).UTC().Format(time.RFC3339)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return newLiveObject(obj)
+}
+
+func (e effect) summary() string {
+	words := describe(e.changes)
+	if e.touched {
+		words = append(words, "touched")
+	}
+	if e.after != nil && e.after.NotMirrored != "" {
+		words = append(words, "not mirrored: "+e.after.NotMirrored)
+	}
+	if slices.ContainsFunc(e.changes, func(c store.Change) bool { return c.MetadataOnly }) {
+		words = append(words, "metadata only")
+	}
+	return strings.ReplaceAll(strings.Join(words, ", "), " web", "")
+}
+
+func TestStep(t *testing.T) {
+	const (
+		flux        = "kustomize-controller"
+		labelled    = `"labels": {"app": "web"},`
+		terminating = `"deletionTimestamp": "2001-01-01T00:00:00Z",`
+		owned       = `"ownerReferences": [{"controller": true}],`
+	)
+	selector := func(s string) func(*Target) { return func(t *Target) { t.Rules[0].Selector = s } }
+	operations := func(ops ...string) func(*Target) { return func(t *Target) { t.Rules[0].Operations = ops } }
+	addRecipient := func(target *Target) {
+		_, recipient, err := sops.GenerateIdentity()
+		if err != nil {
+			t.Fatal(err)
+		}
+		target.Recipients = append(target.Recipients, recipient)
+	}
+	for name, writes := range map[string][]write{
+		"a plain life": {
+			{value: "1", want: "create"}, {value: "1", top: `"status": {"a": 1},`}, {value: "2", want: "update"},
+			{value: "2", meta: labelled, want: "update, metadata only"}, {gone: true, want: "delete"},
+		},
+		"the first deletionTimestamp is the end": {
+			{value: "1", want: "create"}, {value: "2", meta: terminating, want: "delete"}, {value: "3", meta: terminating}, {gone: true},
+		},
+		"first seen terminating": {{meta: terminating, origin: store.FirstSight}, {gone: true}},
+		"a new uid": {
+			{want: "create"}, {uid: "u2", origin: store.Gap, want: "delete gap, create gap"},
+			{uid: "u3", meta: terminating, origin: store.Gap, want: "delete gap"}, {uid: "u4", origin: store.Gap, want: "create gap"},
+		},
+		"a first list made twice": {
+			{value: "1", origin: store.FirstSight, want: "create first-sight"}, {value: "2", origin: store.FirstSight, want: "update gap"},
+		},
+		"echoes": {
+			{value: "1", manager: flux, want: "touched"}, {value: "2", want: "update"}, {value: "1", manager: flux, want: "touched"},
+		},
+		"an ignored manager": {
+			{value: "1", retarget: func(t *Target) { t.IgnoreManagers = []string{"bot"} }, want: "create"}, {value: "2", manager: "bot", want: "touched"},
+		},
+		"an ignored field": {
+			{value: "1", retarget: func(t *Target) { t.IgnoreFields = []string{"data.key"} }, want: "create"}, {value: "2", want: "touched"},
+			{value: "2", retarget: func(t *Target) { t.IgnoreFields = nil }, origin: store.Gap, want: "touched"},
+		},
+		"adopted by a controller": {
+			{want: "create"}, {meta: owned, want: "touched, not mirrored: controller"}, {meta: owned, want: "not mirrored: controller"}, {gone: true},
+		},
+		"in and out of a selector": {
+			{retarget: selector("app"), want: "not mirrored: unselected"}, {meta: labelled, want: "create"},
+			{want: "touched, not mirrored: unselected"}, {retarget: selector(""), want: "create first-sight"},
+			{retarget: selector("app"), gone: true, want: "touched"},
+		},
+		"operations": {
+			{value: "1", retarget: operations("UPDATE"), want: "touched"}, {value: "2", want: "update"},
+			{value: "2", retarget: operations("CREATE"), origin: store.Gap, want: "create first-sight"},
+			{value: "3", want: "touched"}, {gone: true, want: "touched"},
+		},
+		"sensitive": {
+			{value: "plain-1", retarget: addRecipient, want: "create"}, {value: "plain-1"}, {value: "plain-2", want: "update"},
+			{value: "plain-2", meta: labelled, want: "update, metadata only"},
+			{value: "plain-2", meta: labelled, retarget: addRecipient, want: "update gap"},
+			{value: "plain-3", meta: labelled, retarget: addRecipient, want: "update"}, {gone: true, want: "delete"},
+		},
+		"an applier's sensitive object": {
+			{value: "plain-1", manager: flux, retarget: addRecipient, want: "touched"}, {value: "plain-2", manager: flux, want: "touched"},
+			{value: "plain-3", want: "update"},
+		},
+		"declared sensitive later": {{value: "plain-1", want: "create"}, {value: "plain-1", retarget: addRecipient, origin: store.Gap, want: "create first-sight"}},
+		"cannot be encrypted":      {{value: "plain-1", top: `"sops": 1,`, retarget: addRecipient, want: "touched, not mirrored: unencryptable"}},
+	} {
+		t.Run(name, func(t *testing.T) { checkWrites(t, writes) })
+	}
+}
+
+// checkWrites takes the type for sensitive once the target has recipients.
+func checkWrites(t *testing.T, writes []write) {
+	t.Helper()
+	target := targetOf("a", "configmaps")
+	var last *store.Live
+	for i, w := range writes {
+		if w.retarget != nil {
+			w.retarget(&target)
+		}
+		s := stepper{
+			settings: newSettings(target, []pick{{rule: target.Rules[0], typ: configMaps, sensitive: len(target.Recipients) > 0}}, nil),
+			typ:      configMaps, hashKey: []byte("key"), log: slog.New(slog.DiscardHandler), origin: cmp.Or(w.origin, store.Watched), seen: time.Unix(1e9, 0),
+		}
+		e := s.gone("web", last, w.live(t, i+1))
+		if !w.gone {
+			e = s.present(last, w.live(t, i+1))
+		}
+		if got := e.summary(); got != w.want {
+			t.Fatalf("write %d: got %q, want %q", i+1, got, w.want)
+		}
+		if w.gone != (e.after == nil) || (!w.gone && e.after.Version != strconv.Itoa(i+1)) {
+			t.Fatalf("write %d leaves %+v", i+1, e.after)
+		}
+		if records := string(object.Encode([]any{e.after, e.changes})); s.sensitive && strings.Contains(records, "plain-") {
+			t.Fatalf("write %d stores a value: %s", i+1, records)
+		}
+		last = e.after
+	}
+}
