@@ -167,6 +167,14 @@ func (b *Branch) Close() {
 	}
 }
 
+// Discard is Close for a branch that is no longer wanted: it also deletes the cache.
+func (b *Branch) Discard() {
+	if b.cacheDir != "" && b.cacheLock != nil {
+		_ = os.RemoveAll(b.cacheDir) // at worst it takes up space
+	}
+	b.Close()
+}
+
 func (b *Branch) connect() error {
 	if b.server != nil {
 		return nil

@@ -38,9 +38,20 @@ func TestOnlyWhatIsNewIsFetched(t *testing.T) {
 	}
 
 	// A second user of the folder must not write into the same files.
-	publish(t, open(t, options, s.access), files{"a": "4"})
+	second := open(t, options, s.access)
+	publish(t, second, files{"a": "4"})
+	second.Discard()
 	_, tree = checkout(t, b)
 	equal(t, "file", read(t, tree, "a"), "4")
+
+	caches := func() int {
+		entries, err := os.ReadDir(options.CacheDir)
+		check(t, err)
+		return len(entries)
+	}
+	equal(t, "caches", caches(), 1)
+	b.Discard()
+	equal(t, "caches after Discard", caches(), 0)
 }
 
 // TestDamagedCacheIsRebuilt covers what a crash, a full disk or a bad disk leaves behind.

@@ -39,7 +39,7 @@ func (o *objects) diff(prefix string, from, to oid, paths *[]string) error {
 	}
 	a, b := before.stored, after.stored
 	for i, j := 0, 0; i < a.len() || j < b.len(); {
-		order := 0
+		var order int
 		switch {
 		case i == a.len():
 			order = 1

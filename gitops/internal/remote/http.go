@@ -100,11 +100,15 @@ type httpConversation struct {
 	service, target string
 	dog             *watchdog
 	body            io.ReadCloser // of the latest response
+	asked           bool
 }
 
 func (c *httpConversation) refs() io.Reader { return c.dog.reader(c.body) }
 
+func (c *httpConversation) requested() bool { return c.asked }
+
 func (c *httpConversation) request(ctx context.Context, body []byte) (io.Reader, error) {
+	c.asked = true
 	c.release()
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.target, nil)
 	if err != nil {

@@ -161,9 +161,10 @@ func readEntryHeader(r *bufio.Reader, offset int64) (k kind, size uint64, base p
 		return 0, 0, place{}, err
 	}
 	k, size = kind(first>>4&7), size<<4|uint64(first&0x0f)
-	if k == plumbing.REFDeltaObject {
+	switch k {
+	case plumbing.REFDeltaObject:
 		_, err = io.ReadFull(r, base.id[:])
-	} else if k == plumbing.OFSDeltaObject {
+	case plumbing.OFSDeltaObject:
 		var back int64
 		back, err = gitbinary.ReadVariableWidthInt(r)
 		base.offset = offset - back
@@ -286,7 +287,8 @@ func copySnapshot(b *batch, id oid, read func(oid) (object, error)) error {
 	if err != nil {
 		return err
 	}
-	if obj.kind == plumbing.CommitObject {
+	switch obj.kind {
+	case plumbing.CommitObject:
 		tree, _, err := commitLinks(id, obj)
 		if err != nil {
 			return err
@@ -294,7 +296,7 @@ func copySnapshot(b *batch, id oid, read func(oid) (object, error)) error {
 		if err := copySnapshot(b, tree, read); err != nil {
 			return err
 		}
-	} else if obj.kind == plumbing.TreeObject {
+	case plumbing.TreeObject:
 		l, err := parseListing(obj.data)
 		if err != nil {
 			return err

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/reverser/reverser/gitops/internal/credentials"
 )
 
 // trickle yields one piece each interval, and then hangs, as a connection would until ctx ends.
@@ -88,5 +90,40 @@ func FuzzServerAnswers(f *testing.F) {
 			check(t, err)
 			equal(t, "a repaired tree needs repair", again.repaired, false)
 		}
+	})
+}
+
+// silentServer lists an empty repository at once, and thinks for a while before it answers a request.
+type silentServer struct {
+	thinking time.Duration
+}
+
+func (s silentServer) open(context.Context, string, *watchdog) (conversation, error) { return s, nil }
+
+func (silentServer) close()                 {}
+func (silentServer) refs() io.Reader        { return strings.NewReader(flushPacket) }
+func (silentServer) requested() bool        { return true }
+func (silentServer) finish(err error) error { return err }
+
+func (s silentServer) request(ctx context.Context, _ []byte) (io.Reader, error) {
+	_, err := (&trickle{ctx, "x", 1, s.thinking}).Read(make([]byte, 1))
+	return nil, err
+}
+
+func TestSilentServerGetsMoreTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &smartServer{creds: &credentials.Credentials{}, stall: 30 * time.Second}
+		ask := func(thinking time.Duration) error {
+			s.transport = silentServer{thinking}
+			return s.run(t.Context(), uploadPack, func(ctx context.Context, x exchange) error {
+				_, err := x.request(ctx, nil)
+				return err
+			})
+		}
+		for _, limit := range []string{"30s", "1m0s", "2m0s", "4m0s", "4m0s"} {
+			fails(t, ask(time.Hour), "transient", "no answer for "+limit)
+		}
+		check(t, ask(3*time.Minute))
+		fails(t, ask(time.Hour), "transient", "no answer for 30s")
 	})
 }

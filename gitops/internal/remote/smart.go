@@ -25,6 +25,7 @@ type transport interface {
 type conversation interface {
 	refs() io.Reader
 	request(ctx context.Context, body []byte) (io.Reader, error)
+	requested() bool
 	// finish ends the conversation, and returns err with what the transport knows of its cause.
 	finish(err error) error
 }
@@ -52,7 +53,12 @@ type smartServer struct {
 	ref       string
 	stall     time.Duration
 	transport transport
+	// stalls counts the requests in a row that went silent. Each doubles the timeout, so
+	// that a server behind a proxy that holds back keep-alives gets through in the end.
+	stalls int
 }
+
+const maxStalls = 3
 
 // exchange is a conversation whose refs have been read.
 type exchange struct {
@@ -67,14 +73,18 @@ func (s *smartServer) words(text string) string { return oneLine(s.creds.Scrub(t
 
 // run opens a service, reads its refs and hands over to talk.
 func (s *smartServer) run(ctx context.Context, service string, talk func(context.Context, exchange) error) error {
-	watched, dog := watch(ctx, s.stall)
+	watched, dog := watch(ctx, s.stall<<s.stalls)
 	defer dog.stop()
 	c, err := s.transport.open(watched, service, dog)
 	if err == nil {
 		var a advertisement
 		var stated *serverError
 		if a, err = readAdvertisement(readPackets(c.refs()), s.ref); err == nil {
-			err = talk(watched, exchange{a, c, dog})
+			if err = talk(watched, exchange{a, c, dog}); err == nil && c.requested() {
+				s.stalls = 0
+			} else if errors.Is(context.Cause(watched), errStalled) {
+				s.stalls = min(s.stalls+1, maxStalls)
+			}
 		} else if errors.As(err, &stated) {
 			err = &refusal{words: stated.words}
 		}

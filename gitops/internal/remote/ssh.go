@@ -126,6 +126,8 @@ func (c *sshConversation) start(client *ssh.Client, command string) (err error) 
 
 func (c *sshConversation) refs() io.Reader { return c.dog.reader(c.out) }
 
+func (c *sshConversation) requested() bool { return c.asked }
+
 func (c *sshConversation) request(_ context.Context, body []byte) (io.Reader, error) {
 	c.asked = true
 	// A server that stops reading has usually said why, so the answer is read regardless.

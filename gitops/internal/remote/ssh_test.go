@@ -89,10 +89,11 @@ func TestSSH(t *testing.T) {
 		b := with(sshSecret(server, server.Key))
 		head, tree := checkout(t, b)
 		tip := commit(t, tree, files{"a": "hung"})
-		s.SetHook(t, "pre-receive", "for i in $(seq 1200); do [ -e release ] && break; sleep 0.1; done; exit 1")
+		check(t, os.WriteFile(s.Dir+"/hold", nil, 0o600))
+		s.SetHook(t, "pre-receive", "for i in $(seq 1200); do [ -e hold ] || break; sleep 0.1; done; exit 1")
 		b.server.(*smartServer).stall = 300 * time.Millisecond
 		fails(t, b.Push(t.Context(), head, tip), "transient", "no answer")
-		check(t, os.WriteFile(s.Dir+"/release", nil, 0o600))
+		check(t, os.Remove(s.Dir+"/hold"))
 	})
 }
 

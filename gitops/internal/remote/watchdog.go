@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -19,10 +20,12 @@ type watchdog struct {
 	cancel  context.CancelCauseFunc
 }
 
+var errStalled = errors.New("no answer")
+
 func watch(ctx context.Context, timeout time.Duration) (context.Context, *watchdog) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	return ctx, &watchdog{timeout: timeout, cancel: cancel, timer: time.AfterFunc(timeout, func() {
-		cancel(fmt.Errorf("no answer for %s: %w", timeout, context.DeadlineExceeded))
+		cancel(fmt.Errorf("%w for %s", errStalled, timeout))
 	})}
 }
 

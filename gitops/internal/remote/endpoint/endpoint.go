@@ -187,6 +187,10 @@ func (e Endpoint) Canonical() string {
 		return "file://" + strings.TrimSuffix(filepath.ToSlash(dir), "/.git")
 	}
 	name := path.Clean("/" + e.Path)
+	// On a plain SSH server a relative path lies in the user's home. Git hosts have one user for all.
+	if e.Scheme == SSH && e.User != "" && e.User != "git" && !path.IsAbs(e.Path) && e.Path[0] != '~' {
+		name = "/~" + e.User + name
+	}
 	switch e.Host {
 	case "github.com", "gitlab.com", "bitbucket.org": // known to ignore case
 		name = strings.ToLower(name)

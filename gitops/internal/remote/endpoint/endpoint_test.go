@@ -24,6 +24,7 @@ func TestCanonical(t *testing.T) {
 		},
 		"git.example.com:2222/team/config": {"ssh://git@git.example.com:2222/team/config.git"},
 		"git.example.com/Team/Config":      {"https://git.example.com/Team/Config"},
+		"host/~alice/config":               {"alice@host:config.git", "ssh://bob@host/~alice/config"},
 		"github.com/team/config":           {"https://github.com/Team/Config.git"},
 		"[::1]/a b":                        {"git@[::1]:a b", "http://[::1]/a%20b.git"},
 		"file://" + dir:                    {dir, ".", "./link", "file://" + dir + "/", dir + "/.git"},
