@@ -34,7 +34,7 @@ type CommitRequest struct {
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.window) || !has(self.closeDelay)",fieldPath=".window",message="give either window or closeDelay"
 // +kubebuilder:validation:XValidation:rule="!has(self.window) || !has(self.waitFor) || !has(self.waitFor.timeoutSeconds)",fieldPath=".window",message="give either window or waitFor.timeoutSeconds; window.attachTimeout takes its place"
-// +kubebuilder:validation:XValidation:rule="self.gitTargetRef == oldSelf.gitTargetRef && self.?message == oldSelf.?message && self.?waitFor == oldSelf.?waitFor && has(self.window) == has(oldSelf.window) && self.?closeDelay.optMap(d, duration(d)) == oldSelf.?closeDelay.optMap(d, duration(d))",message="the spec is immutable; create another CommitRequest"
+// +kubebuilder:validation:XValidation:rule="self.gitTargetRef == oldSelf.gitTargetRef && has(self.message) == has(oldSelf.message) && has(self.waitFor) == has(oldSelf.waitFor) && has(self.closeDelay) == has(oldSelf.closeDelay) && has(self.window) == has(oldSelf.window)",message="the spec is immutable; create another CommitRequest"
 type CommitRequestSpec struct {
 	// GitTargetRef names the GitTarget to save to.
 	GitTargetRef LocalReference `json:"gitTargetRef"`
@@ -45,11 +45,13 @@ type CommitRequestSpec struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=1024
 	// +kubebuilder:validation:XValidation:rule=`self.matches(r'\S') && !self.matches(r'[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]')`,message="must have some text, and no control characters other than tabs and line breaks"
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="the spec is immutable; create another CommitRequest"
 	Message *string `json:"message,omitempty"`
 
 	// WaitFor names the writes that this save is about, so that it cannot outrun them.
 	// Without it, the request takes its submitter's newest pending work, or else the next.
 	// +optional
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="the spec is immutable; create another CommitRequest"
 	WaitFor *WaitFor `json:"waitFor,omitempty"`
 
 	// CloseDelay is how long further changes may join the commit, at most 5m. It runs
@@ -57,6 +59,7 @@ type CommitRequestSpec struct {
 	// The default is the appliance's, normally 2s.
 	// +optional
 	// +kubebuilder:validation:XValidation:rule="duration(self) <= duration('5m')",message="must be at most 5m"
+	// +kubebuilder:validation:XValidation:rule="duration(self) == duration(oldSelf)",message="the spec is immutable; create another CommitRequest"
 	CloseDelay Duration `json:"closeDelay,omitempty"`
 
 	// Window sets the timers one by one, instead of closeDelay and waitFor.timeoutSeconds.
@@ -115,23 +118,26 @@ type AwaitedWrite struct {
 
 // RequestWindow holds the timers of a save.
 //
-// +kubebuilder:validation:XValidation:rule="self.?attachTimeout.optMap(d, duration(d)) == oldSelf.?attachTimeout.optMap(d, duration(d)) && self.?idleTimeout.optMap(d, duration(d)) == oldSelf.?idleTimeout.optMap(d, duration(d)) && self.?maxDuration.optMap(d, duration(d)) == oldSelf.?maxDuration.optMap(d, duration(d))",message="the spec is immutable; create another CommitRequest"
+// +kubebuilder:validation:XValidation:rule="has(self.attachTimeout) == has(oldSelf.attachTimeout) && has(self.idleTimeout) == has(oldSelf.idleTimeout) && has(self.maxDuration) == has(oldSelf.maxDuration)",message="the spec is immutable; create another CommitRequest"
 type RequestWindow struct {
 	// AttachTimeout is how long to wait for the work, at most 5m. The default is 10s.
 	// +optional
 	// +kubebuilder:validation:XValidation:rule="duration(self) <= duration('5m')",message="must be at most 5m"
+	// +kubebuilder:validation:XValidation:rule="duration(self) == duration(oldSelf)",message="the spec is immutable; create another CommitRequest"
 	AttachTimeout Duration `json:"attachTimeout,omitempty"`
 
 	// IdleTimeout ends the collecting after this much silence, at most 5m. By default,
 	// only maxDuration ends it.
 	// +optional
 	// +kubebuilder:validation:XValidation:rule="duration(self) <= duration('5m')",message="must be at most 5m"
+	// +kubebuilder:validation:XValidation:rule="duration(self) == duration(oldSelf)",message="the spec is immutable; create another CommitRequest"
 	IdleTimeout Duration `json:"idleTimeout,omitempty"`
 
 	// MaxDuration ends the collecting this long after the work was found, at most 5m.
 	// With neither this nor idleTimeout, the commit is made at once.
 	// +optional
 	// +kubebuilder:validation:XValidation:rule="duration(self) <= duration('5m')",message="must be at most 5m"
+	// +kubebuilder:validation:XValidation:rule="duration(self) == duration(oldSelf)",message="the spec is immutable; create another CommitRequest"
 	MaxDuration Duration `json:"maxDuration,omitempty"`
 }
 

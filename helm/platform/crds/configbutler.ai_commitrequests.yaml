@@ -78,6 +78,8 @@ spec:
                 x-kubernetes-validations:
                 - message: must be at most 5m
                   rule: duration(self) <= duration('5m')
+                - message: the spec is immutable; create another CommitRequest
+                  rule: duration(self) == duration(oldSelf)
               gitTargetRef:
                 description: GitTargetRef names the GitTarget to save to.
                 properties:
@@ -100,6 +102,8 @@ spec:
                 - message: must have some text, and no control characters other than
                     tabs and line breaks
                   rule: self.matches(r'\S') && !self.matches(r'[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]')
+                - message: the spec is immutable; create another CommitRequest
+                  rule: self == oldSelf
               waitFor:
                 description: |-
                   WaitFor names the writes that this save is about, so that it cannot outrun them.
@@ -161,6 +165,9 @@ spec:
                 required:
                 - resources
                 type: object
+                x-kubernetes-validations:
+                - message: the spec is immutable; create another CommitRequest
+                  rule: self == oldSelf
               window:
                 description: Window sets the timers one by one, instead of closeDelay
                   and waitFor.timeoutSeconds.
@@ -174,6 +181,8 @@ spec:
                     x-kubernetes-validations:
                     - message: must be at most 5m
                       rule: duration(self) <= duration('5m')
+                    - message: the spec is immutable; create another CommitRequest
+                      rule: duration(self) == duration(oldSelf)
                   idleTimeout:
                     description: |-
                       IdleTimeout ends the collecting after this much silence, at most 5m. By default,
@@ -184,6 +193,8 @@ spec:
                     x-kubernetes-validations:
                     - message: must be at most 5m
                       rule: duration(self) <= duration('5m')
+                    - message: the spec is immutable; create another CommitRequest
+                      rule: duration(self) == duration(oldSelf)
                   maxDuration:
                     description: |-
                       MaxDuration ends the collecting this long after the work was found, at most 5m.
@@ -194,13 +205,13 @@ spec:
                     x-kubernetes-validations:
                     - message: must be at most 5m
                       rule: duration(self) <= duration('5m')
+                    - message: the spec is immutable; create another CommitRequest
+                      rule: duration(self) == duration(oldSelf)
                 type: object
                 x-kubernetes-validations:
                 - message: the spec is immutable; create another CommitRequest
-                  rule: self.?attachTimeout.optMap(d, duration(d)) == oldSelf.?attachTimeout.optMap(d,
-                    duration(d)) && self.?idleTimeout.optMap(d, duration(d)) == oldSelf.?idleTimeout.optMap(d,
-                    duration(d)) && self.?maxDuration.optMap(d, duration(d)) == oldSelf.?maxDuration.optMap(d,
-                    duration(d))
+                  rule: has(self.attachTimeout) == has(oldSelf.attachTimeout) && has(self.idleTimeout)
+                    == has(oldSelf.idleTimeout) && has(self.maxDuration) == has(oldSelf.maxDuration)
             required:
             - gitTargetRef
             type: object
@@ -213,10 +224,10 @@ spec:
                 takes its place
               rule: '!has(self.window) || !has(self.waitFor) || !has(self.waitFor.timeoutSeconds)'
             - message: the spec is immutable; create another CommitRequest
-              rule: self.gitTargetRef == oldSelf.gitTargetRef && self.?message ==
-                oldSelf.?message && self.?waitFor == oldSelf.?waitFor && has(self.window)
-                == has(oldSelf.window) && self.?closeDelay.optMap(d, duration(d))
-                == oldSelf.?closeDelay.optMap(d, duration(d))
+              rule: self.gitTargetRef == oldSelf.gitTargetRef && has(self.message)
+                == has(oldSelf.message) && has(self.waitFor) == has(oldSelf.waitFor)
+                && has(self.closeDelay) == has(oldSelf.closeDelay) && has(self.window)
+                == has(oldSelf.window)
           status:
             default:
               observedGeneration: -1
