@@ -1,0 +1,145 @@
+package folder
+
+import (
+	"bytes"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/reverser/reverser/gitops/internal/kustomize"
+	"github.com/reverser/reverser/gitops/internal/yamledit"
+	"github.com/reverser/reverser/internal/object"
+)
+
+// draft is the repository as it would be after an edit. Nothing reaches the
+// files before commit, which is what makes a refused edit leave no trace.
+type draft struct {
+	folder  *Folder
+	changes map[string]change
+	folded  map[string]bool
+}
+
+// change is a file's new content; no data removes it.
+type change struct {
+	data []byte
+	// Either the parsed file or its one new document is known, so committing parses nothing.
+	file *yamledit.File
+	only object.Object
+}
+
+func (f *Folder) draft() *draft {
+	return &draft{folder: f, changes: map[string]change{}, folded: map[string]bool{}}
+}
+
+func (d *draft) fork() *draft {
+	return &draft{folder: d.folder, changes: maps.Clone(d.changes), folded: maps.Clone(d.folded)}
+}
+
+// Stat and ReadFile let kustomize build the draft.
+func (d *draft) Stat(name string) (mode fs.FileMode, there bool, err error) {
+	if c, staged := d.changes[name]; staged {
+		return 0, c.data != nil, nil
+	}
+	return d.folder.repo.Stat(name)
+}
+
+func (d *draft) ReadFile(name string) ([]byte, error) {
+	if c, staged := d.changes[name]; staged {
+		return c.data, nil
+	}
+	return d.folder.repo.ReadFile(name)
+}
+
+func (d *draft) taken(name string) bool {
+	lower := strings.ToLower(name)
+	return d.folded[lower] || d.folder.repo.folded[lower] > 0
+}
+
+func (d *draft) stage(name string, c change) {
+	d.changes[name] = c
+	d.folded[strings.ToLower(name)] = true
+}
+
+func (d *draft) parse(name string) (*yamledit.File, error) {
+	c, staged := d.changes[name]
+	if !staged {
+		return d.folder.parse(name)
+	}
+	if c.file != nil {
+		return c.file, nil
+	}
+	return yamledit.Parse(name, c.data)
+}
+
+// edit stages what the editor makes of a file.
+func (d *draft) edit(name string, how func(*yamledit.File) (*yamledit.File, error)) error {
+	file, err := d.parse(name)
+	if err != nil {
+		return err
+	}
+	edited, err := how(file)
+	if err != nil {
+		return fromEditor(CodeUneditable, name, err)
+	}
+	switch {
+	case edited.Empty():
+		d.stage(name, change{})
+	case !bytes.Equal(edited.Bytes(), file.Bytes()):
+		d.stage(name, change{data: edited.Bytes(), file: edited})
+	}
+	return nil
+}
+
+func (d *draft) update(name string, position int, want object.Object, shape *object.Shape) error {
+	return d.edit(name, func(file *yamledit.File) (*yamledit.File, error) { return file.Update(position, want, shape) })
+}
+
+// remove takes a document out, and the file with its last one.
+func (d *draft) remove(name string, position int) error {
+	return d.edit(name, func(file *yamledit.File) (*yamledit.File, error) { return file.Remove(position) })
+}
+
+// add writes a document at the end of a file, or as a new one.
+func (d *draft) add(name string, exists bool, obj object.Object) error {
+	if !exists && !isJSONName(name) {
+		d.stage(name, change{data: yamledit.Format(obj), only: obj})
+		return nil
+	}
+	if !exists {
+		d.stage(name, change{data: []byte{}})
+	}
+	return d.edit(name, func(file *yamledit.File) (*yamledit.File, error) { return file.Append(obj) })
+}
+
+func (d *draft) names() []string { return slices.Sorted(maps.Keys(d.changes)) }
+
+func (d *draft) commit() error {
+	f := d.folder
+	for _, name := range d.names() {
+		c := d.changes[name]
+		f.parsed.put(name, c.file)
+		if c.data == nil {
+			if err := f.repo.files.Remove(name); err != nil {
+				return err
+			}
+			f.repo.forget(name)
+			f.index.set(name, summary{})
+			continue
+		}
+		if err := f.repo.files.WriteFile(name, c.data); err != nil {
+			return err
+		}
+		if err := f.repo.note(name, 0); err != nil {
+			return err
+		}
+		switch {
+		case kustomize.IsKustomization(name):
+		case c.file != nil:
+			f.index.set(name, f.summarize(name, c.data, c.file.Documents()))
+		default:
+			f.index.set(name, f.summarize(name, c.data, []yamledit.Document{{Value: c.only, Line: 1}}))
+		}
+	}
+	return nil
+}

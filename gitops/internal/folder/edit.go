@@ -1,0 +1,96 @@
+package folder
+
+import (
+	"maps"
+
+	"github.com/reverser/reverser/gitops/internal/yamledit"
+	"github.com/reverser/reverser/internal/object"
+	"github.com/reverser/reverser/store"
+)
+
+// Update makes the files render to want, which is Lookup's object, edited. It
+// writes all of the difference or none. The namespace stays as Git has it.
+func (f *Folder) Update(id object.Identity, want object.Object, shape *object.Shape) error {
+	p, found, err := f.locate(id)
+	switch {
+	case err != nil:
+		return err
+	case !found || object.Identify(want) != id:
+		return refuse(CodeNoDocument, f.options.Path, 0, "the folder has no document to turn into this %s", id)
+	case p.encrypted:
+		return refuse(CodeEncrypted, p.file, p.line, "%s is in a SOPS file, which can only be replaced whole; give the target encryption and name the type as sensitive", id)
+	}
+	want = inNamespace(want, p.namespace)
+	if p.root != nil {
+		return f.updateRendered(p, want, shape)
+	}
+	if readOnly := f.readOnlyPlace(p); readOnly != nil {
+		return readOnly
+	}
+	d := f.draft()
+	if err := d.update(p.file, p.position, want, shape); err != nil {
+		return err
+	}
+	return d.commit()
+}
+
+// inNamespace returns the object with that namespace, or with none.
+func inNamespace(obj object.Object, namespace string) object.Object {
+	if namespaceOf(obj) == namespace {
+		return obj
+	}
+	obj, metadata := maps.Clone(obj), maps.Clone(object.Map(obj, "metadata"))
+	if metadata["namespace"] = namespace; namespace == "" {
+		delete(metadata, "namespace")
+	}
+	obj["metadata"] = metadata
+	return obj
+}
+
+func (f *Folder) alone(p place) bool {
+	s := f.index.files[p.file]
+	return len(s.documents) == 1 && !s.mixed
+}
+
+// PutEncrypted writes an object's SOPS file, which it creates or replaces whole.
+func (f *Folder) PutEncrypted(t store.Type, name string, file []byte) error {
+	id := object.Identity{Group: t.Group, Kind: t.Kind, Name: name}
+	parsed, err := yamledit.Parse(name+sopsExtension, file)
+	if err != nil || len(parsed.Documents()) != 1 || !isEncrypted(parsed.Documents()[0].Value) || object.Identify(parsed.Documents()[0].Value) != id {
+		return refuse(CodeNotEncrypted, "", 0, "the content given for %s is not its SOPS file", id)
+	}
+	content := change{data: file, file: parsed}
+	p, found, err := f.locate(id)
+	switch {
+	case err != nil:
+		return err
+	case !found:
+		c := &creation{id: id, object: parsed.Documents()[0].Value, encrypted: &content, spot: f.spotFor(t, name, true)}
+		f.create([]*creation{c})
+		return c.err
+	case !p.encrypted:
+		return refuse(CodeNotEncrypted, p.file, p.line, "%s is in Git in the clear, and its new values are never written that way; encrypt the file with sops or delete the document", id)
+	case f.readOnlyPlace(p) != nil:
+		return f.readOnlyPlace(p)
+	case !f.alone(p):
+		return refuse(CodeEncrypted, p.file, p.line, "%s shares a SOPS file with other documents, which replacing it would lose; give it a file of its own", id)
+	case isJSONName(p.file):
+		return refuse(CodeEncrypted, p.file, p.line, "%s is in a SOPS file in JSON, and only YAML is written; convert it to %s", id, sopsExtension)
+	}
+	d := f.draft()
+	d.stage(p.file, content)
+	if p.root == nil {
+		return d.commit()
+	}
+	proof, err := d.build(p.root, []string{p.file})
+	if err != nil {
+		return err
+	}
+	// The new file may lack a namespace that only the old one spelled out.
+	for _, source := range proof.tree.Sources {
+		if key := source.Key(); source.File == p.file && f.ours(key.Namespace) && proof.built[key] != nil {
+			return proof.commit(key, p.key())
+		}
+	}
+	return refuse(CodeUnproven, p.file, p.line, "kustomize would not render the new %s into this namespace; replace it in Git", id)
+}

@@ -1,0 +1,133 @@
+package folder
+
+import (
+	"bytes"
+	"io/fs"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/reverser/reverser/gitops/internal/kustomize"
+	"github.com/reverser/reverser/gitops/internal/yamledit"
+	"github.com/reverser/reverser/internal/object"
+)
+
+var (
+	valuesName = regexp.MustCompile(`(?i)^(values([-_.].*)?|.*[-_.]values)\.(ya?ml|json)$`)
+	argoSource = regexp.MustCompile(`^\.argocd-source.*\.yaml$`)
+)
+
+func hasManifestName(name string) bool {
+	switch strings.ToLower(path.Ext(name)) {
+	case ".yaml", ".yml", ".json":
+		return true
+	}
+	return false
+}
+
+func isJSONName(name string) bool { return strings.EqualFold(path.Ext(name), ".json") }
+
+// read brings the index up to date with one path.
+func (f *Folder) read(name string) error {
+	s, err := f.inspect(name)
+	f.index.set(name, s)
+	return err
+}
+
+func (f *Folder) inspect(name string) (summary, error) {
+	mode, there := f.repo.entries[name]
+	if _, inChart := f.repo.chart(name); !there || inChart || (!hasManifestName(name) && !kustomize.IsKustomization(name)) {
+		return summary{}, nil
+	}
+	switch {
+	case argoSource.MatchString(path.Base(name)):
+		mark := refuse(CodeArgoCDSource, name, 0, "Argo CD overrides this folder's values from this file, and its image updater writes to it; move the overrides into the manifests and delete it")
+		return summary{remarks: &remarks{mark: mark}}, nil
+	case mode&fs.ModeSymlink != 0:
+		problem := refuse(CodeSymlink, name, 0, "this is a symbolic link, which is never followed; replace it with the file itself")
+		return summary{remarks: &remarks{problem: problem, suspects: suspectsByName(name)}}, nil
+	case !mode.IsRegular():
+		return summary{}, nil
+	}
+	src, err := f.repo.ReadFile(name)
+	if err != nil {
+		return summary{}, err
+	}
+	if kustomize.IsKustomization(name) {
+		return summary{remarks: marked(markInText(name, src))}, nil
+	}
+	file, err := yamledit.Parse(name, src)
+	if err != nil {
+		problem := fromEditor(CodeBrokenFile, name, err)
+		problem.Message += "; the file is left alone until it is fixed"
+		if valuesName.MatchString(path.Base(name)) && !bytes.Contains(src, []byte("apiVersion")) {
+			return valuesFile(name), nil
+		}
+		return summary{remarks: &remarks{problem: problem, suspects: suspectsIn(src)}}, nil
+	}
+	return f.summarize(name, src, file.Documents()), nil
+}
+
+func marked(mark *Refusal) *remarks {
+	if mark == nil {
+		return nil
+	}
+	return &remarks{mark: mark}
+}
+
+func valuesFile(name string) summary {
+	problem := refuse(CodeValuesFile, name, 0, "a values file is input to a chart and is never edited; move the values into the HelmRelease or Application to make them editable")
+	return summary{remarks: &remarks{problem: problem}}
+}
+
+func (f *Folder) summarize(name string, src []byte, docs []yamledit.Document) summary {
+	var s summary
+	var r remarks
+	for position, doc := range docs {
+		id, encrypted := object.Identify(doc.Value), isEncrypted(doc.Value)
+		if encrypted {
+			r.notes = append(r.notes, refuse(CodeEncrypted, name, 0, "a SOPS file is never decrypted; it is replaced whole"))
+		}
+		if !isManifest(doc.Value) {
+			if s.mixed = true; encrypted {
+				r.suspects = suspectsByName(name)
+			}
+			continue
+		}
+		s.documents = append(s.documents, manifest{
+			id: id, namespace: namespaceOf(doc.Value), position: position, line: doc.Line, encrypted: encrypted,
+		})
+		if mark := f.markInObject(name, doc); mark != nil {
+			r.mark = mark
+		}
+		if isEntryPoint(doc.Value) {
+			r.notes = append(r.notes, refuse(CodeEntryPoint, name, doc.Line, "%s is a cluster entry point: an edit to it can change everything that it deploys", id))
+		}
+	}
+	if len(s.documents) == 0 && valuesName.MatchString(path.Base(name)) {
+		return valuesFile(name)
+	}
+	if r.mark == nil && len(s.documents) > 0 {
+		r.mark = markInText(name, src)
+	}
+	if r.mark != nil || r.notes != nil {
+		s.remarks = &r
+	}
+	return s
+}
+
+func namespaceOf(obj object.Object) string { return object.String(obj, "metadata", "namespace") }
+
+func clusterScoped(id object.Identity) bool { return kustomize.ClusterScoped(id.Group, id.Kind) }
+
+func isManifest(doc object.Object) bool {
+	id := object.Identify(doc)
+	legible := func(text string) bool { return text != "" && !strings.HasPrefix(text, "ENC[") }
+	return legible(object.String(doc, "apiVersion")) && legible(id.Kind) && legible(id.Name) && id.Group != "kustomize.config.k8s.io"
+}
+
+// isEncrypted goes by content, since a SOPS file may have any name.
+func isEncrypted(doc object.Object) bool {
+	sops := object.Map(doc, "sops")
+	return sops["mac"] != nil || (sops["version"] != nil && sops["lastmodified"] != nil)
+}

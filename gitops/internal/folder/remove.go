@@ -1,0 +1,176 @@
+package folder
+
+import (
+	"slices"
+
+	"github.com/reverser/reverser/gitops/internal/kustomize"
+	"github.com/reverser/reverser/internal/object"
+)
+
+// Remove takes an object out of what Git renders. One that is not there is no error.
+func (f *Folder) Remove(id object.Identity) error {
+	p, found, err := f.locate(id)
+	if !found {
+		return err
+	}
+	d := f.draft()
+	if p.root == nil {
+		if err := d.removeDocument(p); err != nil {
+			return err
+		}
+		return d.commit()
+	}
+	if shared := f.sharedRoot(p.root); shared != nil {
+		return shared
+	}
+	if f.readOnlyPlace(p) == nil {
+		err = d.removeSource(p)
+	} else {
+		err = d.hide(p)
+	}
+	if err != nil {
+		return err
+	}
+	proof, err := d.build(p.root, nil)
+	if err != nil {
+		return err
+	}
+	if proof.built[p.key()] != nil {
+		return refuse(CodeUnproven, p.file, p.line, "kustomize still renders %s after its removal; remove it in Git", id)
+	}
+	return proof.commit(p.key())
+}
+
+func (d *draft) removeDocument(p place) error {
+	if readOnly := d.folder.readOnlyPlace(p); readOnly != nil {
+		return readOnly
+	}
+	if p.encrypted && !d.folder.alone(p) {
+		return refuse(CodeEncrypted, p.file, p.line, "%s shares a SOPS file with other documents, whose checksum covers them all; give it a file of its own", p.id)
+	}
+	return d.remove(p.file, p.position)
+}
+
+// removeSource removes a document and whatever the kustomizations say about it
+// alone. Kustomize fails on a patch or a replica count without its object, and
+// an images entry would override the image of an object that comes back.
+func (d *draft) removeSource(p place) error {
+	f := d.folder
+	if err := d.removeDocument(p); err != nil {
+		return err
+	}
+	if err := d.unlist(p.source.Layer, "resources", p.file); err != nil {
+		return err
+	}
+	// Last first, since positions in one file shift.
+	for _, patch := range slices.Backward(p.source.Patches()) {
+		if patch.Personal(p.id) && f.ownsPatch(p.root, patch) {
+			if err := d.removePatch(patch); err != nil {
+				return err
+			}
+		}
+	}
+	for _, layer := range p.source.Layer.Chain() {
+		if err := d.dropReplicas(p, layer); err != nil {
+			return err
+		}
+	}
+	return d.dropImages(p)
+}
+
+// hide deletes an inherited object with a patch.
+func (d *draft) hide(p place) error {
+	patch := patchHeader(p.root, p.source)
+	patch["$patch"] = "delete"
+	if err := d.addPatch(p.root, "delete", patch); err != nil {
+		return err
+	}
+	return d.dropReplicas(p, p.root.tree.Root)
+}
+
+func (d *draft) dropReplicas(p place, layer *kustomize.Layer) error {
+	namesake := func(s *kustomize.Source) bool {
+		return s != p.source && s.ID.Name == p.id.Name && kustomize.Scalable(s.ID) && slices.Contains(s.Layer.Chain(), layer) && s.DeletedBy() == nil
+	}
+	if !kustomize.Scalable(p.id) || !d.folder.ownsLayer(p.root, layer) || slices.ContainsFunc(p.root.tree.Sources, namesake) {
+		return nil
+	}
+	return d.removeEntry(layer, "replicas", p.id.Name)
+}
+
+func (d *draft) dropImages(p place) error {
+	steps := imageSteps(p.source, p.root.render[p.key()])
+	for _, other := range p.root.tree.Sources {
+		if other == p.source || len(steps) == 0 {
+			continue
+		}
+		for _, used := range slices.Concat(imageSteps(other, other.Value), imageSteps(other, p.root.render[other.Key()])) {
+			steps = slices.DeleteFunc(steps, func(s kustomize.ImageStep) bool { return s.Layer == used.Layer && s.Entry.Name == used.Entry.Name })
+		}
+	}
+	for _, step := range steps {
+		if d.folder.ownsLayer(p.root, step.Layer) {
+			if err := d.removeEntry(step.Layer, "images", step.Entry.Name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func imageSteps(source *kustomize.Source, withSlots object.Object) []kustomize.ImageStep {
+	var all []kustomize.ImageStep
+	for slot := range kustomize.Images(withSlots) {
+		_, steps := source.ImageOrigin(slot)
+		all = append(all, steps...)
+	}
+	return all
+}
+
+// Restore undoes the overlay's deletion of an inherited object, and says whether
+// there was one. The object then renders as its base has it, ready for Update.
+func (f *Folder) Restore(id object.Identity) (bool, error) {
+	if _, found, err := f.locate(id); found || err != nil {
+		return false, err
+	}
+	p, key, err := f.unhide(id)
+	if p == nil {
+		return false, err
+	}
+	err = p.commit(key)
+	return err == nil, err
+}
+
+// unhide returns the render without the patch that deletes an object, or nil if none of ours does.
+func (f *Folder) unhide(id object.Identity) (*proof, kustomize.Key, error) {
+	for _, r := range f.roots {
+		for _, layer := range r.tree.Layers() {
+			for _, patch := range layer.Patches {
+				if r.foreign || !patch.Deletes() || !patch.Personal(id) {
+					continue
+				}
+				i := slices.IndexFunc(r.tree.Sources, func(s *kustomize.Source) bool {
+					return s.ID == id && f.ours(s.Key().Namespace) && s.DeletedBy() == patch
+				})
+				if i >= 0 && f.ownsPatch(r, patch) {
+					key := r.tree.Sources[i].Key()
+					p, err := f.without(r, patch, key)
+					return p, key, err
+				}
+			}
+		}
+	}
+	return nil, kustomize.Key{}, nil
+}
+
+func (f *Folder) without(r *root, patch *kustomize.Patch, key kustomize.Key) (*proof, error) {
+	d := f.draft()
+	if err := d.removePatch(patch); err != nil {
+		return nil, err
+	}
+	p, err := d.build(r, nil)
+	if err == nil && p.built[key] == nil {
+		return nil, refuse("patches", patch.File, patch.Line, "%s is deleted by this patch and by another; remove them in Git", key.Identity)
+	}
+	return p, err
+}
