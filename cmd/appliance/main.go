@@ -19,6 +19,8 @@ import (
 )
 
 type commands struct {
+	Run     runCommand     `cmd:"" help:"Mirror a namespace into Git."`
+	Save    saveCommand    `cmd:"" help:"Commit your pending changes now, with your own message."`
 	Version versionCommand `cmd:"" help:"Print the version of this build."`
 }
 

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/reverser/reverser/control"
+)
+
+type runCommand struct {
+	Cluster clusterFlags `embed:"" group:"Source"`
+
+	Repo         string         `group:"What to mirror" placeholder:"URL" help:"Repository for one provider, target and rule, all named default."`
+	Branch       string         `group:"What to mirror" placeholder:"NAME" help:"Its branch. The default is main."`
+	Path         string         `group:"What to mirror" placeholder:"DIR" help:"Its folder. The default is the namespace's name."`
+	Watch        []string       `group:"What to mirror" placeholder:"TYPE" help:"Its types, as kubectl spells them, or *. The default is the common ones."`
+	GitSecret    string         `group:"What to mirror" placeholder:"NAME" help:"Secret with its credentials."`
+	CommitWindow *time.Duration `group:"What to mirror" placeholder:"5s" help:"Silence after which its changes are committed."`
+	Config       string         `group:"What to mirror" placeholder:"FILE" help:"YAML file of GitProviders, GitTargets and WatchRules. It is reloaded when it changes."`
+
+	Once    bool   `group:"Running" help:"Sync, push and exit, with no listeners."`
+	DryRun  bool   `group:"Running" help:"Print the diff instead of pushing."`
+	DataDir string `group:"Running" placeholder:"DIR" help:"Folder of the store and the Git cache. The default is one per cluster and namespace in the user's state folder."`
+
+	MetricsListen string     `group:"Running" default:":8080" help:"Address of /metrics, /healthz and /readyz. Empty turns it off."`
+	StatusListen  string     `group:"Running" default:"127.0.0.1:8081" help:"Loopback address of the status and of saves without CRDs. Empty turns it off."`
+	LogLevel      slog.Level `group:"Running" default:"info" help:"Least level to log: debug, info, warn or error."`
+	LogFormat     string     `group:"Running" default:"text" enum:"text,json" help:"Format of the log: text or json."`
+
+	AuthorAttribution              bool          `group:"Authors and saves" help:"Take audit events, to name the author of each change."`
+	AuthorAttributionGrace         time.Duration `group:"Authors and saves" default:"3s" help:"Longest wait for a change's audit event."`
+	AuthorAttributionTTL           time.Duration `group:"Authors and saves" default:"10m" name:"author-attribution-ttl" help:"How long audit events are kept, and never less than the grace."`
+	CommandAuthorCapture           bool          `group:"Authors and saves" help:"Take admission reviews, to name the submitter of each CommitRequest."`
+	CommitRequestDefaultCloseDelay time.Duration `group:"Authors and saves" default:"2s" help:"closeDelay of a save that sets no timers."`
+	Listen                         string        `group:"Authors and saves" default:":8443" help:"Address for audit events and admission reviews. Without TLS it must be on loopback."`
+	TLSCert                        string        `group:"Authors and saves" placeholder:"FILE" help:"Its certificate."`
+	TLSKey                         string        `group:"Authors and saves" placeholder:"FILE" help:"Its private key."`
+	TokenFile                      string        `group:"Authors and saves" placeholder:"FILE" help:"Token that senders must show."`
+	AdmissionTokenFile             string        `group:"Authors and saves" placeholder:"FILE" help:"Separate token for admission reviews. The default is --token-file."`
+	ClientCA                       string        `group:"Authors and saves" placeholder:"FILE" help:"Authority whose client certificates are as good as the token."`
+
+	DefaultKnownHostsConfigmap     string   `group:"Secrets and host keys" placeholder:"NAME" help:"ConfigMap with the SSH host keys of providers that have none of their own."`
+	InsecureAllowMissingKnownHosts bool     `group:"Secrets and host keys" help:"Trust any SSH host when there are no host keys at all."`
+	AdditionalSensitiveResources   []string `group:"Secrets and host keys" placeholder:"TYPE" help:"Types that, like Secrets, are mirrored only encrypted."`
+}
+
+func (*runCommand) Help() string {
+	return `GitProviders, GitTargets and WatchRules in the namespace are served too, if their CRDs are installed.
+
+Examples:
+
+    appliance run -n shop --repo https://git.example.com/team/config.git --git-secret git-creds
+    appliance run -n shop --repo ./config.git --watch deployments,configmaps --once --dry-run
+    appliance run -n shop --config reverser.yaml`
+}
+
+func (c *runCommand) Run(ctx context.Context, std streams) error {
+	if err := c.checkUsage(); err != nil {
+		return err
+	}
+	opts := c.options(std)
+	var err error
+	if opts.Config, opts.Namespace, err = c.Cluster.load(); err != nil {
+		return err
+	}
+	if opts.DataDir == "" {
+		if opts.DataDir, err = defaultDataDir(opts.Config.Host, opts.Namespace); err != nil {
+			return err
+		}
+	}
+	return control.Run(ctx, opts)
+}
+
+func (c *runCommand) checkUsage() error {
+	needsRepo := c.Branch != "" || c.Path != "" || len(c.Watch) > 0 || c.GitSecret != "" || c.CommitWindow != nil
+	switch {
+	case c.Repo == "" && needsRepo:
+		return usagef("--branch, --path, --watch, --git-secret and --commit-window describe the target of --repo, so give that too")
+	case c.CommitWindow != nil && *c.CommitWindow < 0:
+		return usagef("--commit-window must not be negative")
+	case c.AuthorAttributionGrace <= 0 || c.AuthorAttributionTTL <= 0:
+		return usagef("--author-attribution-grace and --author-attribution-ttl must be more than 0s")
+	case c.CommitRequestDefaultCloseDelay < 0 || c.CommitRequestDefaultCloseDelay > 5*time.Minute:
+		return usagef("--commit-request-default-close-delay must be from 0s to 5m")
+	default:
+		return nil
+	}
+}
+
+func (c *runCommand) options(std streams) control.Options {
+	window := 5 * time.Second
+	if c.CommitWindow != nil {
+		window = *c.CommitWindow
+	}
+	return control.Options{
+		DataDir: c.DataDir, ConfigFile: c.Config, Once: c.Once, DryRun: c.DryRun, Out: std.Out,
+		Shorthand: control.Shorthand{Repo: c.Repo, Branch: c.Branch, Path: c.Path, Watch: c.Watch, GitSecret: c.GitSecret, CommitWindow: window},
+		Sink: control.SinkOptions{
+			Attribution: c.AuthorAttribution, SubmitterCapture: c.CommandAuthorCapture, Address: c.Listen,
+			CertFile: c.TLSCert, KeyFile: c.TLSKey, ClientCAFile: c.ClientCA, TokenFile: c.TokenFile, AdmissionTokenFile: c.AdmissionTokenFile,
+		},
+		Grace: c.AuthorAttributionGrace, FactTTL: c.AuthorAttributionTTL, DefaultCloseDelay: c.CommitRequestDefaultCloseDelay,
+		MetricsAddress: c.MetricsListen, StatusAddress: c.StatusListen,
+		DefaultKnownHosts: c.DefaultKnownHostsConfigmap, AllowMissingKnownHosts: c.InsecureAllowMissingKnownHosts,
+		SensitiveResources: c.AdditionalSensitiveResources,
+		Version:            buildVersion(), Logger: c.logger(std),
+	}
+}
+
+func (c *runCommand) logger(std streams) *slog.Logger {
+	options := &slog.HandlerOptions{Level: c.LogLevel}
+	if c.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(std.Err, options))
+	}
+	return slog.New(slog.NewTextHandler(std.Err, options))
+}
+
+// defaultDataDir lets one user run appliances for several clusters and namespaces side by side.
+func defaultDataDir(server, namespace string) (string, error) {
+	state := os.Getenv("XDG_STATE_HOME")
+	if !filepath.IsAbs(state) {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", fmt.Errorf("cannot find the user's state folder: %w; give --data-dir", err)
+		}
+		state = filepath.Join(home, ".local", "state")
+		if runtime.GOOS == "darwin" {
+			state = filepath.Join(home, "Library", "Application Support")
+		}
+	}
+	cluster := sha256.Sum256([]byte(server))
+	return filepath.Join(state, "gitops-reverser", fmt.Sprintf("%s-%x", namespace, cluster[:6])), nil
+}

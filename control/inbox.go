@@ -1,0 +1,70 @@
+package control
+
+import (
+	"context"
+	"slices"
+	"sync"
+)
+
+// inbox carries work to the one goroutine that owns some state. Senders never block.
+type inbox struct {
+	wake chan struct{}
+
+	mu      sync.Mutex
+	waiting []func()
+}
+
+func newInbox() *inbox { return &inbox{wake: make(chan struct{}, 1)} }
+
+func (i *inbox) poke() {
+	select {
+	case i.wake <- struct{}{}:
+	default:
+	}
+}
+
+// post has the owner call fn, unless ctx has ended by then: the news of a task that
+// was stopped is no longer wanted.
+func (i *inbox) post(ctx context.Context, fn func()) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.waiting = append(i.waiting, func() {
+		if ctx.Err() == nil {
+			fn()
+		}
+	})
+	i.poke()
+}
+
+// deliver is called by the owner.
+func (i *inbox) deliver() {
+	i.mu.Lock()
+	waiting := i.waiting
+	i.waiting = nil
+	i.mu.Unlock()
+	for _, fn := range waiting {
+		fn()
+	}
+}
+
+// tasks keeps one goroutine running for each of a changing set of keys.
+type tasks[K comparable] map[K]context.CancelFunc
+
+// keep starts the wanted tasks and stops the others, whose keys it returns.
+func (t tasks[K]) keep(g *group, wanted []K, task func(context.Context, K)) (stopped []K) {
+	for key, cancel := range t {
+		if !slices.Contains(wanted, key) {
+			cancel()
+			delete(t, key)
+			stopped = append(stopped, key)
+		}
+	}
+	for _, key := range wanted {
+		if t[key] == nil {
+			ctx, cancel := context.WithCancel(g.ctx)
+			t[key] = cancel
+			g.running.Go(func() { task(ctx, key) })
+		}
+	}
+	return stopped
+}

@@ -1,0 +1,62 @@
+package config
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reverser/reverser/api/v1alpha3"
+	"github.com/reverser/reverser/control/internal/plan"
+)
+
+// Shorthand is one provider, target and rule, all named "default".
+type Shorthand struct {
+	Repo, Branch, Path, GitSecret string
+	Watch                         []string
+	CommitWindow                  time.Duration
+}
+
+// flagNames turns a field in a message into the flag that set it.
+var flagNames = strings.NewReplacer(
+	"spec.url", "--repo", "spec.secretRef.name", "--git-secret", "spec.branch", "--branch",
+	"spec.path", "--path", "spec.commit.window.idleTimeout", "--commit-window",
+)
+
+// Resources expands the shorthand. Without a repository there are none.
+func (s Shorthand) Resources(namespace string) (plan.Resources, error) {
+	resources := plan.Resources{Source: plan.Flags}
+	if s.Repo == "" {
+		return resources, nil
+	}
+	meta := metav1.ObjectMeta{Name: "default", Namespace: namespace}
+	self := v1alpha3.LocalReference{Name: meta.Name}
+
+	provider := &v1alpha3.GitProvider{ObjectMeta: meta, Spec: v1alpha3.GitProviderSpec{URL: absolute(".", s.Repo)}}
+	if s.GitSecret != "" {
+		provider.Spec.SecretRef = &v1alpha3.LocalReference{Name: s.GitSecret}
+	}
+	target := &v1alpha3.GitTarget{ObjectMeta: meta, Spec: v1alpha3.GitTargetSpec{
+		ProviderRef: v1alpha3.ProviderReference{LocalReference: self}, Branch: s.Branch, Path: s.Path,
+	}}
+	target.Spec.Commit.Window.IdleTimeout = v1alpha3.Duration(s.CommitWindow.String())
+	provider.Default()
+	target.Default()
+	if err := errors.Join(provider.ValidateLocal(), target.Validate()); err != nil {
+		return resources, errors.New(flagNames.Replace(err.Error()))
+	}
+
+	var types []string
+	for _, name := range s.Watch {
+		if name = strings.TrimSpace(name); name != "" {
+			types = append(types, name)
+		}
+	}
+	resources.Providers = []*v1alpha3.GitProvider{provider}
+	resources.Targets = []*v1alpha3.GitTarget{target}
+	resources.Rules = []*v1alpha3.WatchRule{{ObjectMeta: meta, Spec: v1alpha3.WatchRuleSpec{
+		GitTargetRef: self, Rules: []v1alpha3.ResourceRule{{Resources: types}},
+	}}}
+	return resources, nil
+}

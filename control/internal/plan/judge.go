@@ -1,0 +1,253 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reverser/reverser/api/v1alpha3"
+	"github.com/reverser/reverser/gitops"
+	"github.com/reverser/reverser/store"
+	"github.com/reverser/reverser/watcher"
+	"github.com/reverser/reverser/windows"
+)
+
+// Check is the latest attempt to reach a provider's repository.
+type Check struct {
+	Done    bool
+	Problem *Problem
+}
+
+// Observed is what the running parts say about one target.
+type Observed struct {
+	Check   Check
+	Watch   watcher.Status
+	Write   gitops.Status
+	Backlog store.Size
+	// Syncing says that the oldest unpublished change came from a list.
+	Syncing bool
+}
+
+// FromError turns an error into a problem, with the writer's own reason if it has one.
+func FromError(err error, reason string, stalls bool) *Problem {
+	if problem, ok := errors.AsType[*gitops.Problem](err); ok {
+		return fromWriter(problem)
+	}
+	if err == nil {
+		return nil
+	}
+	return &Problem{Reason: reason, Message: err.Error(), Stalled: stalls}
+}
+
+func fromWriter(problem *gitops.Problem) *Problem {
+	if problem == nil {
+		return nil
+	}
+	return &Problem{Reason: problem.Reason, Message: problem.Message, Stalled: problem.Stalled}
+}
+
+func fromWatcher(t *watcher.TypeStatus) *Problem {
+	if t == nil {
+		return nil
+	}
+	return &Problem{Reason: t.Reason, Message: t.Message, Stalled: t.State == watcher.Stalled || t.State == watcher.Skipped}
+}
+
+// Judge says how a provider is doing.
+func (p *Provider) Judge(check Check) Verdict {
+	problem := p.Problem
+	switch {
+	case problem != nil:
+	case !check.Done:
+		problem = progressing("checking access to %s", p.Repository)
+	default:
+		problem = check.Problem
+	}
+	return Verdict{Problem: problem, Reason: ReasonReady, Message: p.Repository + " can be read and written"}
+}
+
+// Judge says how a rule is doing, and which types it selects.
+func (r *Rule) Judge(watch watcher.Status) (verdict Verdict, types []string) {
+	if r.Problem != nil {
+		return Verdict{Problem: r.Problem}, nil
+	}
+	if t := r.Target; t.Watcher == nil {
+		problem := *t.Problem
+		problem.Message = "GitTarget " + t.Object.Name + ": " + problem.Message
+		return Verdict{Problem: &problem}, nil
+	}
+	var problems []*Problem
+	var skipped *watcher.TypeStatus
+	for _, t := range watch.Types {
+		if t.Rule != r.Object.Name {
+			continue
+		}
+		switch t.State {
+		case watcher.Skipped:
+			skipped = &t
+			continue
+		case watcher.Stalled:
+			problems = append(problems, fromWatcher(&t))
+			continue
+		case watcher.Paused, watcher.Disconnected:
+			problems = append(problems, fromWatcher(&t))
+		default:
+		}
+		if !t.Synced {
+			problems = append(problems, progressing("listing %s", t.Resource))
+		}
+		types = append(types, t.Resource)
+	}
+	if len(types) == 0 {
+		problems = append(problems, fromWatcher(skipped))
+		if len(watch.Types) == 0 {
+			problems = append(problems, fromWatcher(watch.Problem))
+		}
+		if !watch.Synced {
+			problems = append(problems, progressing("discovering types"))
+		}
+	}
+	slices.Sort(types)
+	types = slices.Compact(types)
+	return Verdict{Problem: gravest(problems...), Reason: ReasonReady, Message: "watching " + Count(len(types), "type")}, types
+}
+
+// Judge says how a target is doing.
+func (t *Target) Judge(o Observed) Verdict {
+	spec := t.Object.Spec
+	verdict := Verdict{
+		Reason: ReasonReady, Message: fmt.Sprintf("mirroring into %s on branch %s", spec.Path, spec.Branch),
+		Extra: []metav1.Condition{pathAccepted(o.Write), renderMatches(o.Write)},
+	}
+	switch {
+	case spec.Suspend:
+		verdict.Reason, verdict.Message = ReasonSuspended, "changes are journalled, and written once spec.suspend is false"
+	case len(t.Rules) == 0:
+		verdict.Reason, verdict.Message = ReasonNoRules, "no WatchRule names this target yet, so nothing is mirrored"
+	}
+	if t.Problem != nil {
+		verdict.Problem = t.Problem
+		return verdict
+	}
+
+	watching := fromWatcher(o.Watch.Problem)
+	var writing *Problem
+	if !spec.Suspend {
+		writing = gravest(fromWriter(o.Write.Problem), fromWriter(o.Write.PathProblem), t.Provider.blame(o.Check.Problem))
+	}
+	verdict.Problem = gravest(writing, watching, t.progress(o))
+	return verdict
+}
+
+// progress says what is left of starting up.
+func (t *Target) progress(o Observed) *Problem {
+	switch {
+	case len(t.Rules) > 0 && !o.Watch.Synced:
+		return progressing("listing the namespace's objects")
+	case t.Object.Spec.Suspend:
+		return nil
+	case !o.Write.Synced || !o.Check.Done:
+		return progressing("reading branch %s", t.Object.Spec.Branch)
+	case o.Syncing:
+		return progressing("syncing the folder with the live objects")
+	default:
+		return nil
+	}
+}
+
+// WindowsTarget tells the windows whether saves can succeed, and what they can wait for.
+func (t *Target) WindowsTarget(o Observed) windows.Target {
+	wanted := t.Windows
+	// Without rules it is taken to be starting only while its own settings are being read.
+	wanted.Starting = t.Problem != nil && !t.Problem.Stalled || len(t.Rules) > 0 && !o.Watch.Synced
+	obstacle := gravest(t.Problem, fromWriter(o.Write.PathProblem), fromWriter(o.Write.Problem))
+	switch {
+	case t.Object.Spec.Suspend:
+		wanted.NotAccepting = "it is suspended; set spec.suspend to false"
+	case obstacle != nil && obstacle.Stalled && obstacle.Reason != reasonPushRejected:
+		wanted.NotAccepting = obstacle.Message
+	case o.Watch.Full:
+		wanted.NotAccepting = "its journal is full; it goes on once the backlog is pushed, or spec.journal.maxSize is raised"
+	}
+	for _, watched := range o.Watch.Types {
+		seen := slices.ContainsFunc(wanted.Types, func(w windows.WatchedType) bool { return w.Type == watched.Type })
+		if !seen && watched.State != watcher.Stalled && watched.State != watcher.Skipped && watched.Type != (store.Type{}) {
+			caughtUp := watched.State == watcher.Watching || watched.State == watcher.Listed
+			wanted.Types = append(wanted.Types, windows.WatchedType{Type: watched.Type, CaughtUp: caughtUp})
+		}
+	}
+	return wanted
+}
+
+// reasonPushRejected is the writer's. It ends the saves of a rejected push itself, with the remote's words.
+const reasonPushRejected = "PushRejected"
+
+func pathAccepted(w gitops.Status) metav1.Condition {
+	switch {
+	case w.PathProblem != nil:
+		return condition(v1alpha3.ConditionGitPathAccepted, false, w.PathProblem.Reason, w.PathProblem.Message)
+	case !w.Synced:
+		return unread(v1alpha3.ConditionGitPathAccepted)
+	default:
+		return condition(v1alpha3.ConditionGitPathAccepted, true, "Accepted", "the folder can be written")
+	}
+}
+
+func renderMatches(w gitops.Status) metav1.Condition {
+	for _, refusal := range w.Refusals {
+		if refusal.Code == ReasonSubstitution {
+			return condition(v1alpha3.ConditionRenderMatchesLive, false, ReasonSubstitution, refusal.Object+": "+refusal.Message)
+		}
+	}
+	switch {
+	case w.DriftCount > 0:
+		var lines []string
+		for _, drift := range w.Drift[:min(len(w.Drift), 3)] {
+			lines = append(lines, drift.Object+": "+drift.Message)
+		}
+		return condition(v1alpha3.ConditionRenderMatchesLive, false, ReasonDrift,
+			fmt.Sprintf("Git differs from %s; %s", Count(w.DriftCount, "live object"), strings.Join(lines, "; ")))
+	case !w.Synced || w.PathProblem != nil:
+		return unread(v1alpha3.ConditionRenderMatchesLive)
+	case w.RefusalCount > 0:
+		return condition(v1alpha3.ConditionRenderMatchesLive, true, "NoDrift", "there is no lasting difference, other than those in status.refusals")
+	default:
+		return condition(v1alpha3.ConditionRenderMatchesLive, true, "NoDrift", "there is no lasting difference between Git and the live objects")
+	}
+}
+
+func unread(kind string) metav1.Condition {
+	return metav1.Condition{Type: kind, Status: metav1.ConditionUnknown, Reason: "FolderNotRead", Message: "the folder has not been read"}
+}
+
+// Status is a target's status, apart from the conditions.
+func (o Observed) Status() v1alpha3.GitTargetStatus {
+	w := o.Write
+	status := v1alpha3.GitTargetStatus{
+		LastCommit: w.LastCommit, Backlog: &v1alpha3.Backlog{Changes: o.Backlog.Records, Bytes: o.Backlog.Bytes},
+		RefusalCount: int64(w.RefusalCount), DriftCount: int64(w.DriftCount),
+	}
+	if !w.LastPush.IsZero() {
+		status.LastPushTime = new(metav1.NewTime(w.LastPush))
+	}
+	for _, r := range w.Refusals[:min(len(w.Refusals), listLimit)] {
+		status.Refusals = append(status.Refusals, v1alpha3.Refusal{
+			Object: r.Object, Field: clip(r.Field), Code: r.Code, File: clip(r.File), Line: int64(r.Line), Message: clip(r.Message),
+		})
+	}
+	for _, d := range w.Drift[:min(len(w.Drift), listLimit)] {
+		status.Drift = append(status.Drift, v1alpha3.Drift{Object: d.Object, Message: clip(d.Message), Since: metav1.NewTime(d.Since)})
+	}
+	return status
+}
+
+// Count spells a number of things.
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

@@ -1,0 +1,81 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/reverser/reverser/gitops"
+	"github.com/reverser/reverser/windows"
+)
+
+// Retired is a deleted target. It takes no more changes, and stays until its work is on the remote.
+type Retired struct {
+	Key     string
+	Record  Record
+	Windows windows.Target
+	// Writer is nil while the work cannot be pushed, and Held then says why.
+	Writer *gitops.Target
+	Held   string
+	// Successor names a target that now mirrors the folder. Work that cannot be
+	// pushed before that one's must be given up, or it would later undo newer commits.
+	Successor string
+}
+
+func (p *planner) retire() {
+	for _, key := range slices.Sorted(maps.Keys(p.Records)) {
+		record := p.Records[key]
+		live := p.targets[record.Name]
+		known := slices.ContainsFunc(p.Sets, func(set Resources) bool { return set.Source == record.Source })
+		if !known || record.Namespace != p.Namespace || live != nil && live.Key == key {
+			continue
+		}
+		record.Deleted = true
+		// Nothing more will come, so its windows need not wait.
+		r := &Retired{Key: key, Record: record, Windows: windows.Target{
+			Key: key, Name: record.Name, IdleTimeout: 100 * time.Millisecond, MaxDuration: time.Second,
+			NotAccepting: "GitTarget " + record.Name + " was deleted",
+		}}
+		if live != nil {
+			r.Windows.Name = key
+		}
+		r.Writer, r.Held = p.lastWriter(key, record)
+		p.Retired = append(p.Retired, r)
+		p.handOver(r)
+	}
+}
+
+func (p *planner) lastWriter(key string, record Record) (*gitops.Target, string) {
+	if record.Forbidden {
+		return nil, "it was not allowed to write; create it again to push them"
+	}
+	provider := p.providers[record.Spec.ProviderRef.Name]
+	if provider != nil && provider.Repository == record.Repository && provider.Problem == nil && provider.allows(record.Spec.Branch) {
+		if writer := writerTarget(key, record, provider); writer.Validate() == nil {
+			writer.MinInterval = 0
+			return &writer, ""
+		}
+	}
+	if writer, ok := p.LastWriters[key]; ok {
+		writer.MinInterval = 0
+		return &writer, ""
+	}
+	return nil, "it needs a working GitProvider " + record.Spec.ProviderRef.Name + " for its repository and branch"
+}
+
+// handOver orders a deleted target before those that now have its folder.
+func (p *planner) handOver(r *Retired) {
+	for _, t := range p.Targets {
+		if !t.claims || t.Problem != nil || t.Object.Spec.Suspend || !overlap(t.Record, r.Record) {
+			continue
+		}
+		if r.Writer != nil && !p.Stuck[r.Key] {
+			t.Problem = progressing("waiting for the deleted GitTarget %s to push its last changes to this folder", r.Record.Name)
+		} else {
+			r.Successor = t.Object.Name
+		}
+	}
+	if r.Successor != "" {
+		r.Writer = nil
+	}
+}

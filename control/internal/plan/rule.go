@@ -1,0 +1,62 @@
+package plan
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reverser/reverser/api/v1alpha3"
+	"github.com/reverser/reverser/watcher"
+)
+
+// Rule is a WatchRule with its target resolved.
+type Rule struct {
+	Source Source
+	Object *v1alpha3.WatchRule
+	// Target is nil when there is a Problem.
+	Target  *Target
+	Problem *Problem
+
+	wanted []watcher.Rule
+}
+
+func (p *planner) addRule(source Source, object *v1alpha3.WatchRule, sources map[string]Source) {
+	rule := &Rule{Source: source, Object: object}
+	p.Rules = append(p.Rules, rule)
+	if winner, taken := sources[object.Name]; taken {
+		rule.Problem = conflict("WatchRule", object.Name, winner)
+		return
+	}
+	sources[object.Name] = source
+	// Only flags can ask for the common types, by naming none, which the API does not allow.
+	if err := object.Validate(); err != nil && source != Flags {
+		rule.Problem = stalled(ReasonInvalidSpec, "%v", err)
+		return
+	}
+	if rule.wanted, rule.Problem = watcherRules(object); rule.Problem != nil {
+		return
+	}
+	name := object.Spec.GitTargetRef.Name
+	if rule.Target = p.targets[name]; rule.Target == nil {
+		rule.Problem = stalled(ReasonTargetMissing, "GitTarget %s does not exist; create it, or correct spec.gitTargetRef", name)
+		return
+	}
+	rule.Target.Rules = append(rule.Target.Rules, rule)
+}
+
+func watcherRules(object *v1alpha3.WatchRule) ([]watcher.Rule, *Problem) {
+	var rules []watcher.Rule
+	for i, r := range object.Spec.Rules {
+		rule := watcher.Rule{Name: object.Name, Resources: r.Resources, APIGroups: r.APIGroups, APIVersions: r.APIVersions}
+		for _, operation := range r.Operations {
+			rule.Operations = append(rule.Operations, string(operation))
+		}
+		if r.ObjectSelector != nil {
+			selector, err := metav1.LabelSelectorAsSelector(r.ObjectSelector)
+			if err != nil {
+				return nil, stalled(ReasonInvalidSpec, "spec.rules[%d].objectSelector: %v", i, err)
+			}
+			rule.Selector = selector.String()
+		}
+		rules = append(rules, rule)
+	}
+	return rules, nil
+}

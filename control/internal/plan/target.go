@@ -1,0 +1,272 @@
+package plan
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/reverser/reverser/api/v1alpha3"
+	"github.com/reverser/reverser/gitops"
+	"github.com/reverser/reverser/internal/sops"
+	"github.com/reverser/reverser/watcher"
+	"github.com/reverser/reverser/windows"
+)
+
+// Target is a GitTarget with its references resolved.
+type Target struct {
+	Source Source
+	Object *v1alpha3.GitTarget
+	// Key is its scope in the store. It is empty when another source owns the name.
+	Key    string
+	Record Record
+	// Provider is nil when there is none of that name.
+	Provider *Provider
+	Rules    []*Rule
+	// Problem keeps the target from writing. It goes on journalling.
+	Problem *Problem
+
+	// Watcher and Writer are nil when that part must leave the target alone for now.
+	Watcher *watcher.Target
+	Windows windows.Target
+	Writer  *gitops.Target
+
+	// claims says that the target has a right to its folder, unless another was first.
+	claims bool
+}
+
+// scopeKey changes whenever what was stored for a target would be wrong for it.
+func scopeKey(cluster, namespace string, source Source, t *v1alpha3.GitTarget) string {
+	identity := []string{cluster, namespace, string(source), t.Name, t.Spec.Branch, path.Clean(t.Spec.Path)}
+	sum := sha256.Sum256([]byte(strings.Join(identity, "\x00")))
+	return fmt.Sprintf("%s-%x", t.Name, sum[:8])
+}
+
+func (p *planner) addTarget(source Source, object *v1alpha3.GitTarget) {
+	t := &Target{Source: source, Object: object}
+	p.Targets = append(p.Targets, t)
+	spec := object.Spec
+	if spec.Encryption != nil {
+		p.own(spec.Encryption.SecretRef)
+	}
+	if winner := p.targets[object.Name]; winner != nil {
+		t.Problem = conflict("GitTarget", object.Name, winner.Source)
+		return
+	}
+	p.targets[object.Name] = t
+	t.Key = scopeKey(p.Cluster, p.Namespace, source, object)
+	t.Provider = p.providers[spec.ProviderRef.Name]
+	t.remember(p.Namespace, p.Records[t.Key])
+	t.Windows = windowsTarget(t.Key, t.Record)
+	if err := object.Validate(); err != nil {
+		t.Problem = stalled(ReasonInvalidSpec, "%v", err)
+		return
+	}
+
+	recipients, encryption := p.recipients(spec.Encryption)
+	if encryption == nil {
+		t.Record.Recipients = recipients
+	}
+	t.Problem = gravest(t.planWriter(), t.planWatcher(), encryption)
+	if encryption != nil && !encryption.Stalled {
+		// Watching under recipients that are about to change would encrypt everything twice.
+		t.Watcher = nil
+	}
+}
+
+// remember brings the target's record up to date.
+func (t *Target) remember(namespace string, old Record) {
+	t.Record = Record{
+		Namespace: namespace, Source: t.Source, Name: t.Object.Name, UID: string(t.Object.UID), Spec: t.Object.Spec,
+		Order: old.Order, Repository: old.Repository, Epoch: old.Epoch, Recipients: old.Recipients,
+		Forbidden: t.Object.Spec.Suspend,
+	}
+	if t.Provider != nil && t.Provider.Repository != "" {
+		t.Record.Repository = t.Provider.Repository
+	}
+	moved := old.Repository != "" && old.Repository != t.Record.Repository
+	reborn := old.Name != "" && (old.Deleted || old.UID != t.Record.UID)
+	if moved || reborn {
+		t.Record.Epoch++
+		t.Record.Order = 0
+	}
+}
+
+func (t *Target) planWriter() *Problem {
+	spec := t.Object.Spec
+	t.claims = true
+	if t.Provider == nil {
+		return stalled(ReasonProviderMissing, "GitProvider %s does not exist; create it in this namespace", spec.ProviderRef.Name)
+	}
+	if t.Provider.Repository == "" {
+		return t.Provider.blame(t.Provider.Problem)
+	}
+	writer := writerTarget(t.Key, t.Record, t.Provider)
+	if !t.Provider.allows(spec.Branch) {
+		t.claims, t.Record.Forbidden = false, true
+		return stalled(ReasonBranchNotAllowed, "GitProvider %s allows only the branches %s; add %s to its spec.allowedBranches",
+			spec.ProviderRef.Name, strings.Join(t.Provider.Object.Spec.AllowedBranches, ", "), spec.Branch)
+	}
+	if t.Provider.Problem != nil {
+		t.Writer = &writer
+		return t.Provider.blame(t.Provider.Problem)
+	}
+	if err := writer.Validate(); err != nil {
+		return FromError(err, ReasonInvalidSpec, true)
+	}
+	t.Writer = &writer
+	return nil
+}
+
+func (t *Target) planWatcher() *Problem {
+	spec := t.Object.Spec
+	wanted := watcher.Target{
+		Key: t.Key, IgnoreManagers: spec.Ignore.Managers, IgnoreFields: spec.Ignore.Fields,
+		Recipients: t.Record.Recipients, Sweep: spec.Prune.Mode == v1alpha3.PruneAlways, Epoch: strconv.Itoa(t.Record.Epoch),
+	}
+	if size := spec.Journal.MaxSize; size != nil {
+		wanted.JournalCap = size.Value()
+	}
+	if err := wanted.Validate(); err != nil {
+		return stalled(ReasonInvalidSpec, "%v", err)
+	}
+	t.Watcher = &wanted
+	return nil
+}
+
+// finish applies what was decided after the target itself: its rules, and who may write.
+func (t *Target) finish() {
+	if t.Writer != nil {
+		t.Writer.Suspend = t.Object.Spec.Suspend || t.Problem != nil
+	}
+	if t.Watcher != nil {
+		for _, rule := range t.Rules {
+			t.Watcher.Rules = append(t.Watcher.Rules, rule.wanted...)
+		}
+	}
+}
+
+func windowsTarget(key string, r Record) windows.Target {
+	idle := r.Spec.Commit.Window.IdleTimeout.Or(0)
+	return windows.Target{Key: key, Name: r.Name, IdleTimeout: idle, MaxDuration: r.Spec.Commit.Window.MaxDuration.Or(max(time.Minute, idle))}
+}
+
+func writerTarget(key string, r Record, provider *Provider) gitops.Target {
+	spec, committer := r.Spec, provider.Object.Spec.Commit.Committer
+	return gitops.Target{
+		Key: key, Name: r.Name, Remote: provider.Remote, Branch: spec.Branch, Path: path.Clean(spec.Path),
+		Committer:     gitops.Person{Name: committer.Name, Email: committer.Email},
+		SigningSecret: provider.signingSecret,
+		MinInterval:   provider.Object.Spec.Push.MinInterval.Or(0),
+		LiveTemplate:  spec.Commit.Message.LiveTemplate, ReconcileTemplate: spec.Commit.Message.ReconcileTemplate,
+		DefaultPlacement: spec.Placement.Default, PlacementByType: spec.Placement.ByType,
+		Prune: gitops.PruneMode(spec.Prune.Mode), AuthorPatches: spec.Kustomize.AuthorPatches, Recipients: r.Recipients,
+	}
+}
+
+// recipients returns the sorted age recipients of a target.
+func (p *planner) recipients(spec *v1alpha3.EncryptionSpec) ([]string, *Problem) {
+	if spec == nil {
+		return nil, nil
+	}
+	age := spec.Age.Recipients
+	all := slices.Clone(age.PublicKeys)
+	for i, key := range all {
+		if _, err := sops.ParseRecipient(key); err != nil {
+			return nil, stalled(ReasonRecipients, "spec.encryption.age.recipients.publicKeys[%d]: %v", i, err)
+		}
+	}
+	if age.ExtractFromSecret || age.GenerateWhenMissing {
+		extracted, problem := p.extractRecipients(Ref{Secret, spec.SecretRef.Name}, age.GenerateWhenMissing)
+		if problem != nil {
+			return nil, problem
+		}
+		all = append(all, extracted...)
+	}
+	if len(all) == 0 {
+		return nil, stalled(ReasonRecipients, "spec.encryption names no recipient; under age.recipients, list publicKeys or set extractFromSecret or generateWhenMissing")
+	}
+	slices.Sort(all)
+	return slices.Compact(all), nil
+}
+
+func (p *planner) extractRecipients(ref Ref, generate bool) ([]string, *Problem) {
+	purpose := "with an age identity under a key that ends in .agekey"
+	if generate {
+		purpose = emptySecret
+	}
+	values, problem := p.read(ref, purpose)
+	switch {
+	case problem != nil:
+		return nil, problem
+	case HasIdentity(values):
+	case generate:
+		return nil, p.generate(KeyRequest{Secret: ref.Name, Age: true})
+	default:
+		return nil, stalled(ReasonRecipients, "%s holds no age identity; put one under a key that ends in .agekey, or set generateWhenMissing", ref)
+	}
+	recipients, err := sops.RecipientsOf(values)
+	if err != nil {
+		return nil, stalled(ReasonRecipients, "%s: %v", ref, err)
+	}
+	return recipients, nil
+}
+
+// HasIdentity says whether a Secret holds an age identity, valid or not.
+func HasIdentity(secret map[string][]byte) bool {
+	for key, value := range secret {
+		if strings.HasSuffix(key, sops.IdentitySuffix) && len(value) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// settleOverlaps gives each folder to the target that was there first.
+func (p *planner) settleOverlaps() {
+	last := 0
+	for _, record := range p.Records {
+		last = max(last, record.Order)
+	}
+	byAge := slices.DeleteFunc(slices.Clone(p.Targets), func(t *Target) bool { return t.Key == "" })
+	// Flags and the file have no creation time, so they come first and keep their order.
+	slices.SortStableFunc(byAge, func(a, b *Target) int {
+		return a.Object.CreationTimestamp.Compare(b.Object.CreationTimestamp.Time)
+	})
+	for _, t := range byAge {
+		if t.Record.Order == 0 {
+			last++
+			t.Record.Order = last
+		}
+	}
+	slices.SortFunc(byAge, func(a, b *Target) int { return cmp.Compare(a.Record.Order, b.Record.Order) })
+	for i, t := range byAge {
+		if older := claimant(byAge[:i], t.Record); older != nil && t.claims {
+			t.claims, t.Record.Forbidden, t.Writer = false, true, nil
+			t.Problem = stalled(ReasonPathOverlap, "path %s overlaps %s of the older GitTarget %s on the same repository and branch; delete one of them, or create this one again with another path or branch",
+				t.Object.Spec.Path, older.Object.Spec.Path, older.Object.Name)
+		}
+	}
+}
+
+// claimant returns a target that holds some of a record's folder, or nil.
+func claimant(targets []*Target, r Record) *Target {
+	for _, t := range targets {
+		if t.claims && overlap(t.Record, r) {
+			return t
+		}
+	}
+	return nil
+}
+
+func overlap(a, b Record) bool {
+	if a.Repository == "" || a.Repository != b.Repository || a.Spec.Branch != b.Spec.Branch {
+		return false
+	}
+	x, y := path.Clean(a.Spec.Path), path.Clean(b.Spec.Path)
+	return x == "." || y == "." || strings.HasPrefix(x+"/", y+"/") || strings.HasPrefix(y+"/", x+"/")
+}

@@ -1,0 +1,245 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reverser/reverser/control/internal/kube"
+	"github.com/reverser/reverser/control/internal/plan"
+	"github.com/reverser/reverser/store"
+	"github.com/reverser/reverser/watcher"
+)
+
+// preflightTime is how long a silent Git host may hold up the start.
+const preflightTime = 3 * time.Second
+
+// startup tells a mistake in the flags, which ends the process, from a later failure, which must not.
+type startup struct {
+	began time.Time
+	// applied says that the parts have their first targets.
+	applied bool
+	// reached is the last repository of the flags that could be written, in any run.
+	reached string
+	// checked and listed say that the flags' provider and rule are past their first attempt.
+	checked, listed bool
+	// ready says that every target has been listed, or has said why not, at some point.
+	ready bool
+}
+
+// preflight holds the first plan back until the flags' repository has answered, so
+// that a mistyped one leaves no trace in the store.
+func (l *loop) preflight(now time.Time) bool {
+	if l.Once && len(l.plan.Targets) == 0 {
+		l.fatal = errors.New("there is no target to sync; give --repo or --config, or create a GitTarget")
+		if l.cluster.standing == barred {
+			l.fatal = fmt.Errorf("there is no target to sync; give --repo or --config. The cluster's resources are not served: %s", l.cluster.why)
+		}
+	}
+	if l.checkFlagsProvider(); l.fatal != nil {
+		return false
+	}
+	deadline := l.startup.began.Add(preflightTime)
+	if l.startup.checked || now.After(deadline) {
+		return true
+	}
+	l.passAgainAt(deadline)
+	return false
+}
+
+// checkStart sets l.fatal when the flags turn out to hold a mistake.
+func (l *loop) checkStart() {
+	l.checkFlagsProvider()
+	if l.startup.listed || l.Shorthand.Repo == "" {
+		return
+	}
+	// What the flags define comes first in a plan.
+	rule := l.plan.Rules[0]
+	verdict, _ := rule.Judge(l.observed[rule.Target.Key].Watch)
+	l.startup.listed = verdict.Problem == nil
+	if verdict.Problem != nil && verdict.Problem.Stalled {
+		l.fatal = errors.New(verdict.Problem.Message)
+	}
+}
+
+func (l *loop) checkFlagsProvider() {
+	if l.Shorthand.Repo == "" {
+		l.startup.checked = true
+		return
+	}
+	provider := l.plan.Providers[0]
+	problem := provider.Judge(l.check(provider)).Problem
+	switch {
+	case problem == nil:
+		l.noteReached(provider.Repository)
+	case l.startup.checked || problem.Reason == plan.ReasonProgressing:
+		return
+	case l.Once:
+		l.fatal = errors.New(problem.Message)
+	case !problem.Stalled || problem.Reason == plan.ReasonSecretMissing:
+		// The host may come back, and a Secret is often made a moment after its pod.
+	case provider.Repository == "" || provider.Repository != l.startup.reached:
+		// A repository that worked before is no mistake: journalling goes on while its credentials are renewed.
+		l.fatal = errors.New(problem.Message)
+	}
+	l.startup.checked = true
+}
+
+func (l *loop) noteReached(repository string) {
+	if l.startup.reached == repository {
+		return
+	}
+	l.startup.reached = repository
+	if err := l.store.Update(func(tx *store.Tx) error { return memos.Put(tx, store.Shared, reachedMemo, repository) }); err != nil {
+		l.trouble("cannot write to the store", err)
+	}
+}
+
+// listed says that every target has journalled the namespace as it is, or cannot.
+func (l *loop) listed() bool {
+	return !slices.ContainsFunc(l.plan.Targets, func(t *plan.Target) bool {
+		o := l.observed[t.Key]
+		if t.Problem != nil && !t.Problem.Stalled {
+			return !l.retiredFailing()
+		}
+		if t.Watcher == nil {
+			return false
+		}
+		if problem := o.Watch.Problem; problem != nil && problem.State != watcher.Stalled {
+			// A full journal empties by itself, if the target is writing.
+			return problem.State == watcher.Paused && t.Writer != nil && !t.Writer.Suspend && o.Write.Problem == nil && o.Write.PathProblem == nil
+		}
+		return len(t.Rules) > 0 && !o.Watch.Synced || l.Once && t.Problem == nil && !o.Check.Done
+	})
+}
+
+func (l *loop) retiredFailing() bool {
+	return slices.ContainsFunc(l.plan.Retired, func(r *plan.Retired) bool { return l.observed[r.Key].Write.Problem != nil })
+}
+
+// finish closes the windows and pushes. The watcher has stopped. What cannot be pushed stays in the store.
+func (l *loop) finish(ctx context.Context) error {
+	interrupted := ctx.Err() != nil
+	if !l.startup.applied {
+		return l.result(interrupted, nil)
+	}
+	if interrupted {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), drainTime)
+		defer cancel()
+		l.awaitAuthors(ctx)
+	}
+	err := l.windows.Flush(ctx)
+	if err == nil {
+		err = l.writer.Drain(ctx)
+	}
+	// The watcher's last words stand: having been stopped is no news.
+	l.observeWriter()
+	l.awaitOutcomes(ctx)
+	l.publish(time.Now())
+	return l.result(interrupted, err)
+}
+
+func (l *loop) awaitAuthors(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, authorWait)
+	defer cancel()
+	for _, t := range l.plan.Targets {
+		for l.windows.Status(t.Key).Waiting > 0 && kube.Sleep(ctx, passGap) {
+			continue
+		}
+	}
+}
+
+// awaitOutcomes gives the windows a moment to end the saves whose commits were just pushed.
+func (l *loop) awaitOutcomes(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	for key, o := range l.observed {
+		for o.Backlog.Records == 0 && !l.drained(key) && kube.Sleep(ctx, passGap) {
+			continue
+		}
+	}
+}
+
+// result is what Run returns. Only Once fails for work that is left.
+func (l *loop) result(interrupted bool, drainErr error) error {
+	var left int64
+	for _, o := range l.observed {
+		left += o.Backlog.Records
+	}
+	switch {
+	case l.Once && interrupted:
+		return errors.New("interrupted before the sync was complete; run it again to go on")
+	case l.Once:
+		return l.summarize(drainErr)
+	case left > 0 && drainErr != nil:
+		l.Logger.Warn("stopped; unpushed changes are kept for the next start", "changes", left, "error", drainErr)
+	case left > 0:
+		l.Logger.Warn("stopped; unpushed changes are kept for the next start", "changes", left)
+	default:
+		l.Logger.Info("stopped")
+	}
+	return nil
+}
+
+// summarize prints what Once achieved, and returns what it did not.
+func (l *loop) summarize(drainErr error) error {
+	var failures []error
+	fail := func(kind kube.Kind, name, message string) {
+		failures = append(failures, fmt.Errorf("%s %s: %s", kind.Name, name, message))
+	}
+	for _, t := range l.plan.Targets {
+		o := l.observed[t.Key]
+		if problem := t.Judge(o).Problem; problem != nil {
+			fail(kube.GitTarget, t.Object.Name, problem.Message)
+			continue
+		}
+		l.printOutcome(t, o)
+		if n := o.Write.RefusalCount; n > 0 && len(o.Write.Refusals) > 0 {
+			first := o.Write.Refusals[0]
+			fail(kube.GitTarget, t.Object.Name, fmt.Sprintf("%s; the first: %s %s: %s", plan.Count(n, "refusal"), first.Object, first.File, first.Message))
+		}
+	}
+	for _, rule := range l.plan.Rules {
+		if rule.Problem != nil {
+			fail(kube.WatchRule, rule.Object.Name, rule.Problem.Message)
+		}
+	}
+	if len(failures) == 0 {
+		return drainErr
+	}
+	return errors.Join(failures...)
+}
+
+func (l *loop) printOutcome(t *plan.Target, o plan.Observed) {
+	var outcome string
+	switch spec := t.Object.Spec; {
+	case l.DryRun:
+		return // the output is the diff alone
+	case spec.Suspend:
+		outcome = "suspended, with " + plan.Count(int(o.Backlog.Records), "change") + " kept"
+	case o.Write.LastPush.After(l.startup.began):
+		outcome = "pushed " + o.Write.LastCommit + " to " + spec.Branch
+	default:
+		outcome = "nothing to push to " + spec.Branch
+	}
+	_, _ = fmt.Fprintf(l.Out, "%s: %s\n", t.Object.Name, outcome)
+}
+
+// close runs last, when no part touches the store or the Lease any more.
+func (l *loop) close(ctx context.Context) {
+	if l.startup.applied {
+		for _, r := range l.plan.Retired {
+			if _, kept := l.scopes.records[r.Key]; kept && (l.scopes.leaving(r.Key) || l.drained(r.Key)) {
+				l.drop(r.Key, time.Now())
+			}
+		}
+	}
+	if len(l.cluster.leasing) > 0 && !l.cluster.leaseForbidden {
+		if err := l.client.Lease(l.cluster.identity).Release(ctx); err != nil {
+			l.Logger.Warn("a successor must wait for the Lease to expire", "error", err)
+		}
+	}
+}

@@ -1,0 +1,117 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/reverser/reverser/sink"
+)
+
+// listen opens the three ports, and serves them once all are open.
+func (a *appliance) listen(g *group) (servers []*http.Server, err error) {
+	var intake *sink.Sink
+	var sinkPort, metricsPort, localPort net.Listener
+	defer func() {
+		for _, port := range []net.Listener{sinkPort, metricsPort, localPort} {
+			if err != nil && port != nil {
+				_ = port.Close()
+			}
+		}
+	}()
+	if a.Sink.Attribution || a.Sink.SubmitterCapture {
+		if intake, err = sink.New(a.sinkOptions()); err != nil {
+			return nil, err
+		}
+		if sinkPort, err = intake.Listen(a.Sink.Address); err != nil {
+			return nil, err
+		}
+	}
+	if metricsPort, err = openPort("--metrics-listen", a.MetricsAddress); err != nil {
+		return nil, err
+	}
+	if host, _, _ := net.SplitHostPort(a.StatusAddress); a.StatusAddress != "" && !loopback(host) {
+		return nil, fmt.Errorf("--status-listen %s is not on loopback, and that port asks for no credential; use 127.0.0.1:8081", a.StatusAddress)
+	}
+	if localPort, err = openPort("--status-listen", a.StatusAddress); err != nil {
+		return nil, err
+	}
+
+	if sinkPort != nil {
+		a.addresses = append(a.addresses, slog.String("listen", sinkPort.Addr().String()))
+		g.run(func(ctx context.Context) error { return intake.Serve(ctx, sinkPort) })
+	}
+	if metricsPort != nil {
+		servers = append(servers, a.serve(g, "metrics-listen", metricsPort, a.probes()))
+	}
+	if localPort != nil {
+		port := statusPort{namespace: a.Namespace, report: a.report.Load, saver: a.windows, stopping: g.ctx}
+		servers = append(servers, a.serve(g, "status-listen", localPort, port.handler()))
+	}
+	return servers, nil
+}
+
+func (a *appliance) sinkOptions() sink.Options {
+	s := a.Sink
+	return sink.Options{
+		Store: a.store, Namespace: a.Namespace, Audit: s.Attribution, Admission: s.SubmitterCapture,
+		TLSCertFile: s.CertFile, TLSKeyFile: s.KeyFile, ClientCAFile: s.ClientCAFile,
+		TokenFile: s.TokenFile, AdmissionTokenFile: s.AdmissionTokenFile, Logger: a.Logger, Registerer: a.registry,
+	}
+}
+
+func openPort(flag, address string) (net.Listener, error) {
+	if address == "" {
+		return nil, nil
+	}
+	port, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf(`%w; choose another address with %s, or none with %[2]s=""`, err, flag)
+	}
+	return port, nil
+}
+
+func (a *appliance) serve(g *group, name string, port net.Listener, handler http.Handler) *http.Server {
+	a.addresses = append(a.addresses, slog.String(name, port.Addr().String()))
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		ErrorLog: slog.NewLogLogger(a.Logger.Handler(), slog.LevelDebug),
+	}
+	// It outlives the group, to answer the saves that were waiting when that stopped.
+	go func() {
+		if err := server.Serve(port); !errors.Is(err, http.ErrServerClosed) {
+			g.fail(partFailure{fmt.Errorf("cannot serve --%s: %w", name, err)})
+		}
+	}()
+	return server
+}
+
+func stopServers(ctx context.Context, servers []*http.Server) {
+	for _, server := range servers {
+		if server.Shutdown(ctx) != nil {
+			_ = server.Close()
+		}
+	}
+}
+
+// probes never depend on Git: a pod that is not ready gets no audit events, and one that is not healthy is killed.
+func (a *appliance) probes() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(a.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !a.report.Load().Ready {
+			http.Error(w, "starting", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n")
+	})
+	return mux
+}

@@ -1,0 +1,69 @@
+package control
+
+import (
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reverser/reverser/internal/report"
+)
+
+var (
+	buildInfo = prometheus.NewDesc("gitopsreverser_build_info",
+		"Always 1, labelled with the appliance's version.", []string{"version"}, nil)
+	resourceCondition = prometheus.NewDesc("gitopsreverser_resource_condition",
+		"1 while a condition of a provider, target or rule is True, 0 while it is False.", []string{"kind", "name", "source", "condition"}, nil)
+	configBroken = prometheus.NewDesc("gitopsreverser_config_file_broken",
+		"1 while the config file's latest content is not in use.", nil, nil)
+	clusterServed = prometheus.NewDesc("gitopsreverser_cluster_resources_served",
+		"1 while this appliance serves the resources in the cluster.", nil, nil)
+)
+
+func newRegistry(latest *atomic.Pointer[report.Report]) *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), reportCollector{latest})
+	return registry
+}
+
+// reportCollector reads the latest report, so a resource's series go when it does.
+type reportCollector struct {
+	latest *atomic.Pointer[report.Report]
+}
+
+func (reportCollector) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{buildInfo, resourceCondition, configBroken, clusterServed} {
+		out <- desc
+	}
+}
+
+func (c reportCollector) Collect(out chan<- prometheus.Metric) {
+	flag := func(desc *prometheus.Desc, holds bool, labels ...string) {
+		value := 0.0
+		if holds {
+			value = 1
+		}
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	conditions := func(kind string, resource report.Resource, all []metav1.Condition) {
+		for _, c := range all {
+			if c.Status != metav1.ConditionUnknown {
+				flag(resourceCondition, c.Status == metav1.ConditionTrue, kind, resource.Name, resource.Source, c.Type)
+			}
+		}
+	}
+	r := c.latest.Load()
+	flag(buildInfo, true, r.Version)
+	flag(configBroken, r.ConfigError != "")
+	flag(clusterServed, r.ClusterResources.Served)
+	for _, provider := range r.Providers {
+		conditions("GitProvider", provider.Resource, provider.Conditions)
+	}
+	for _, target := range r.Targets {
+		conditions("GitTarget", target.Resource, target.Conditions)
+	}
+	for _, rule := range r.Rules {
+		conditions("WatchRule", rule.Resource, rule.Conditions)
+	}
+}

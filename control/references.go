@@ -1,0 +1,162 @@
+package control
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/reverser/reverser/control/internal/kube"
+	"github.com/reverser/reverser/control/internal/plan"
+	"github.com/reverser/reverser/gitops"
+	"github.com/reverser/reverser/internal/signing"
+	"github.com/reverser/reverser/internal/sops"
+)
+
+const (
+	checkTimeout = 30 * time.Second
+	// A failing repository is tried again quickly at first, and then at a pace that
+	// no Git host takes for guessing passwords.
+	firstRetry, slowestRetry = time.Second, 8 * time.Second
+	recheckEvery             = 5 * time.Minute
+	keyRetry                 = 3 * time.Second
+)
+
+// references is what is known of the things that resources point at: Secrets,
+// ConfigMaps and repositories.
+type references struct {
+	data    map[plan.Ref]plan.Data
+	reading tasks[plan.Ref]
+
+	keyErrors  map[plan.KeyRequest]string
+	generating tasks[plan.KeyRequest]
+
+	checks   map[checkKey]plan.Check
+	checking tasks[checkKey]
+}
+
+// checkKey stands for a repository and the means to reach it, so that a rotated credential is checked at once.
+type checkKey [sha256.Size]byte
+
+func keyOf(remote gitops.Remote) checkKey {
+	return sha256.Sum256(fmt.Appendf(nil, "%q %q %q", remote.URL, remote.Secret, remote.KnownHosts))
+}
+
+// followReferences starts and stops the tasks that the plan calls for.
+func (l *loop) followReferences() {
+	r := &l.references
+	for _, ref := range r.reading.keep(l.group, l.plan.Reads, l.followData) {
+		delete(r.data, ref)
+	}
+	for _, request := range r.generating.keep(l.group, l.plan.Keys, l.generateKey) {
+		delete(r.keyErrors, request)
+	}
+	remotes := map[checkKey]gitops.Remote{}
+	for _, provider := range l.plan.Providers {
+		if provider.Problem == nil && !l.DryRun {
+			remotes[keyOf(provider.Remote)] = provider.Remote
+		}
+	}
+	check := func(ctx context.Context, key checkKey) { l.checkRemote(ctx, key, remotes[key]) }
+	for _, key := range r.checking.keep(l.group, slices.Collect(maps.Keys(remotes)), check) {
+		delete(r.checks, key)
+	}
+}
+
+func (l *loop) followData(ctx context.Context, ref plan.Ref) {
+	l.client.FollowData(ctx, ref.Resource(), ref.Name, func(values map[string][]byte, err error) {
+		data := plan.Data{Values: values, Missing: apierrors.IsNotFound(err), Forbidden: apierrors.IsForbidden(err)}
+		l.inbox.post(ctx, func() {
+			if err != nil && !data.Missing && !data.Forbidden {
+				l.trouble("cannot read "+ref.String(), err) // what was read before stays in use
+				return
+			}
+			old, known := l.references.data[ref]
+			if !known || old.Missing != data.Missing || old.Forbidden != data.Forbidden || !maps.EqualFunc(old.Values, values, bytes.Equal) {
+				l.references.data[ref], l.stale = data, true
+			}
+		})
+	})
+}
+
+// check returns the latest check of a provider. A dry run needs no right to write, so it makes none.
+func (l *loop) check(provider *plan.Provider) plan.Check {
+	if provider == nil || l.DryRun {
+		return plan.Check{Done: true}
+	}
+	return l.references.checks[keyOf(provider.Remote)]
+}
+
+func (l *loop) checkRemote(ctx context.Context, key checkKey, remote gitops.Remote) {
+	for retry := firstRetry; ; {
+		attempt, cancel := context.WithTimeout(ctx, checkTimeout)
+		problem := plan.FromError(remote.Check(attempt), plan.ReasonUnreachable, false)
+		cancel()
+		l.inbox.post(ctx, func() { l.references.checks[key] = plan.Check{Done: true, Problem: problem} })
+
+		delay := recheckEvery
+		if problem == nil {
+			retry = firstRetry
+		} else {
+			delay, retry = retry, min(retry*3/2, slowestRetry)
+		}
+		if !kube.Sleep(ctx, delay) {
+			return
+		}
+	}
+}
+
+// generateKey runs until the plan sees a key in the Secret, and stops it.
+func (l *loop) generateKey(ctx context.Context, request plan.KeyRequest) {
+	for {
+		var failure string
+		switch err := l.addKey(ctx, request); {
+		case apierrors.IsForbidden(err):
+			failure = fmt.Sprintf(`the appliance may not put a new key into Secret %s; add to its Role: {apiGroups: [""], resources: [secrets], resourceNames: [%[1]s], verbs: [update]}`, request.Secret)
+		case err != nil && !apierrors.IsConflict(err):
+			failure = fmt.Sprintf("cannot put a new key into Secret %s: %v", request.Secret, err)
+		}
+		l.inbox.post(ctx, func() {
+			if l.references.keyErrors[request] != failure {
+				l.references.keyErrors[request], l.stale = failure, true
+			}
+		})
+		if !kube.Sleep(ctx, keyRetry) {
+			return
+		}
+	}
+}
+
+func (a *appliance) addKey(ctx context.Context, request plan.KeyRequest) error {
+	if a.DryRun {
+		return errDryRun
+	}
+	if !request.Age {
+		key, err := signing.Generate()
+		if err != nil {
+			return err
+		}
+		added, err := a.client.AddToSecret(ctx, request.Secret, kube.Addition{Key: plan.SigningKeyField, Value: key},
+			func(values map[string][]byte) bool { return len(values[plan.SigningKeyField]) == 0 })
+		if added {
+			a.Logger.Info("generated a signing key; register the provider's status.signingPublicKey with the Git host", "secret", request.Secret)
+		}
+		return err
+	}
+	identity, recipient, err := sops.GenerateIdentity()
+	if err != nil {
+		return err
+	}
+	added, err := a.client.AddToSecret(ctx, request.Secret,
+		kube.Addition{Key: "identity" + sops.IdentitySuffix, Value: identity, Annotations: map[string]string{"configbutler.ai/backup-warning": sops.BackupWarning}},
+		func(values map[string][]byte) bool { return !plan.HasIdentity(values) })
+	if added {
+		a.Logger.Warn("generated an age identity. "+sops.BackupWarning, "secret", request.Secret, "recipient", recipient)
+	}
+	return err
+}

@@ -1,0 +1,244 @@
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/reverser/reverser/api/v1alpha3"
+	"github.com/reverser/reverser/control/internal/kube"
+	"github.com/reverser/reverser/control/internal/plan"
+	"github.com/reverser/reverser/internal/report"
+	"github.com/reverser/reverser/windows"
+)
+
+const (
+	// keepFinished is how long a finished CommitRequest stays, and sweepEvery how exact that is.
+	keepFinished = 24 * time.Hour
+	sweepEvery   = 10 * time.Minute
+	// targetWait covers a request that overtakes the GitTarget which was created just before it.
+	targetWait  = time.Second
+	submitRetry = 100 * time.Millisecond
+)
+
+// saves serves CommitRequests. The windows store each request and its outcome under
+// its uid, so nothing here has to survive a restart. Its own goroutine owns all
+// fields but following, which is the loop's.
+type saves struct {
+	*appliance
+	following tasks[kube.Kind]
+
+	byUID map[string]*save
+	// queue holds, oldest first, the requests that the windows do not have yet.
+	queue     []*save
+	nextSweep time.Time
+	failing   bool
+}
+
+type save struct {
+	object     kube.Object
+	generation int64
+	request    windows.Request
+	status     v1alpha3.CommitRequestStatus
+	seen       time.Time
+	missed     bool
+}
+
+func newSaves(a *appliance) *saves {
+	return &saves{appliance: a, following: tasks[kube.Kind]{}, byUID: map[string]*save{}}
+}
+
+// serve is called by the loop, to say whether this appliance serves the cluster's requests.
+func (s *saves) serve(g *group, on bool) {
+	var wanted []kube.Kind
+	if on {
+		wanted = []kube.Kind{kube.CommitRequest}
+	}
+	stopped := s.following.keep(g, wanted, func(ctx context.Context, kind kube.Kind) {
+		s.client.Follow(ctx, kind, func(update kube.Update) { s.saveInbox.post(ctx, func() { s.apply(update) }) })
+	})
+	if len(stopped) > 0 {
+		s.saveInbox.post(g.ctx, func() {
+			for uid := range s.byUID {
+				s.forget(uid)
+			}
+		})
+	}
+}
+
+func (s *saves) run(ctx context.Context) {
+	for {
+		s.saveInbox.deliver()
+		now := time.Now()
+		s.submitQueued(now)
+		s.publishChanged()
+		if !now.Before(s.nextSweep) {
+			s.nextSweep = now.Add(sweepEvery)
+			s.sweep(ctx, now)
+		}
+		wait := time.Until(s.nextSweep)
+		if len(s.queue) > 0 {
+			wait = submitRetry
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.saveInbox.wake:
+		case <-time.After(wait):
+		}
+	}
+}
+
+func (s *saves) apply(update kube.Update) {
+	switch {
+	case update.Err != nil && s.failing:
+	case apierrors.IsForbidden(update.Err):
+		s.Logger.Warn("saves are not served; add to the appliance's Role: " +
+			kube.RoleRule(v1alpha3.GroupVersion.Group, kube.CommitRequest.Resource, "get, list, watch, delete"))
+	case update.Err != nil:
+		s.Logger.Warn("cannot follow "+kube.CommitRequest.Resource, "error", update.Err)
+	case update.Put != nil:
+		s.add(update.Put)
+	case update.Deleted != nil:
+		s.withdraw(string(update.Deleted.GetUID()))
+	case update.Listed:
+		slices.SortStableFunc(update.All, func(a, b unstructured.Unstructured) int {
+			return a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time)
+		})
+		listed := map[string]bool{}
+		for i := range update.All {
+			s.add(&update.All[i])
+			listed[string(update.All[i].GetUID())] = true
+		}
+		for uid := range s.byUID {
+			if !listed[uid] {
+				s.withdraw(uid)
+			}
+		}
+		s.nextSweep = time.Time{}
+	}
+	s.failing = update.Err != nil
+}
+
+func (s *saves) add(u *unstructured.Unstructured) {
+	if s.byUID[string(u.GetUID())] != nil {
+		return // the spec is immutable
+	}
+	var object v1alpha3.CommitRequest
+	err := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, &object)
+	added := &save{
+		object:     kube.Object{Kind: kube.CommitRequest, Name: u.GetName(), UID: u.GetUID()},
+		generation: u.GetGeneration(), status: object.Status, seen: time.Now(),
+	}
+	s.byUID[string(u.GetUID())] = added
+	if _, finished := plan.Finished(added.status); finished {
+		return
+	}
+	if err == nil {
+		added.request, err = plan.Save(&object, s.Namespace)
+	}
+	if err != nil {
+		s.publish(added, windows.RequestStatus{Outcome: windows.WriteRefused, Message: err.Error()})
+		return
+	}
+	added.request.Admitted = true
+	s.queue = append(s.queue, added)
+}
+
+func (s *saves) withdraw(uid string) {
+	s.forget(uid)
+	if err := s.windows.Forget(uid); err != nil {
+		s.Logger.Warn("cannot forget a deleted CommitRequest", "uid", uid, "error", err)
+	}
+}
+
+func (s *saves) forget(uid string) {
+	if gone := s.byUID[uid]; gone != nil {
+		delete(s.byUID, uid)
+		s.queue = slices.DeleteFunc(s.queue, func(queued *save) bool { return queued == gone })
+		s.publisher.Forget(gone.object)
+	}
+}
+
+// submitQueued keeps the order of the requests to each target.
+func (s *saves) submitQueued(now time.Time) {
+	targets := s.report.Load().Targets
+	held := map[string]bool{}
+	s.queue = slices.DeleteFunc(s.queue, func(queued *save) bool {
+		name := queued.request.Target
+		known := slices.ContainsFunc(targets, func(t report.Target) bool { return t.Name == name })
+		if held[name] || !known && now.Sub(queued.seen) < targetWait {
+			held[name] = true
+			return false
+		}
+		status, err := s.windows.Submit(queued.request)
+		if err != nil {
+			held[name] = true
+			status = windows.RequestStatus{WaitingFor: "the store to take the request: " + err.Error()}
+		}
+		s.publish(queued, status)
+		return err == nil
+	})
+}
+
+func (s *saves) publishChanged() {
+	for _, uid := range s.windows.Changed() {
+		changed := s.byUID[uid]
+		if changed == nil {
+			continue // it came through the status port, or is read when it is submitted again
+		}
+		status, found, err := s.windows.Request(uid)
+		if err != nil {
+			s.Logger.Warn("cannot read the state of a CommitRequest", "name", changed.object.Name, "error", err)
+		}
+		if found {
+			s.publish(changed, status)
+		}
+	}
+}
+
+func (s *saves) publish(of *save, state windows.RequestStatus) {
+	if state.Missed != "" && !of.missed {
+		of.missed = true
+		s.publisher.Record(kube.Event{Object: of.object, Warning: true, Reason: "WindowOpenedLate", Message: state.Missed, Once: "late"})
+	}
+	if _, finished := plan.Finished(of.status); finished {
+		return
+	}
+	of.status = plan.SaveStatus(state, of.status.Conditions, of.generation, time.Now())
+	if raw, err := json.Marshal(of.status); err == nil {
+		s.publisher.SetStatus(of.object, raw, true)
+	}
+	if state.Outcome != "" {
+		warning := state.Outcome.Stalled() || state.Outcome == windows.WindowMismatch
+		s.publisher.Record(kube.Event{Object: of.object, Warning: warning, Reason: string(state.Outcome), Message: state.Message, Once: "finished"})
+	}
+}
+
+// sweep deletes the requests that finished long ago, beside the goroutine that serves new ones.
+func (s *saves) sweep(ctx context.Context, now time.Time) {
+	var old []kube.Object
+	for _, each := range s.byUID {
+		if at, finished := plan.Finished(each.status); finished && now.Sub(at) > keepFinished {
+			old = append(old, each.object)
+		}
+	}
+	if len(old) == 0 {
+		return
+	}
+	go func() {
+		for _, object := range old {
+			if err := s.client.Delete(ctx, object); err != nil {
+				if ctx.Err() == nil {
+					s.Logger.Warn("cannot delete finished CommitRequests", "error", err)
+				}
+				return
+			}
+		}
+	}()
+}

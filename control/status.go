@@ -1,0 +1,185 @@
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/reverser/reverser/api/v1alpha3"
+	"github.com/reverser/reverser/control/internal/kube"
+	"github.com/reverser/reverser/control/internal/plan"
+	"github.com/reverser/reverser/internal/report"
+	"github.com/reverser/reverser/store"
+	"github.com/reverser/reverser/windows"
+)
+
+// resourceID tells apart resources of one name, from two sources or two lives.
+type resourceID struct {
+	kube.Object
+	source plan.Source
+}
+
+// reported is what was last said of a resource.
+type reported struct {
+	conditions []metav1.Condition
+	at         time.Time
+}
+
+// observe asks the parts about every target.
+func (l *loop) observe() {
+	l.observed = map[string]plan.Observed{}
+	for _, t := range l.plan.Targets {
+		if t.Key != "" {
+			l.observed[t.Key] = plan.Observed{Check: l.check(t.Provider), Watch: l.watcher.Status(t.Key)}
+		}
+	}
+	for _, r := range l.plan.Retired {
+		l.observed[r.Key] = plan.Observed{}
+	}
+	l.observeWriter()
+}
+
+// observeWriter reads in the order in which work flows, after the watcher, so that
+// none is missed on its way from one part to the next.
+func (l *loop) observeWriter() {
+	for key, o := range l.observed {
+		err := l.store.View(func(tx *store.Tx) (err error) {
+			if o.Backlog, err = store.Journal.Size(tx, key); err != nil {
+				return err
+			}
+			o.Syncing = false
+			return store.Journal.Scan(tx, key, 0, func(_ uint64, oldest store.Change) bool {
+				o.Syncing = oldest.Origin.Sync()
+				return false
+			})
+		})
+		if err != nil {
+			l.trouble("cannot read the store", err)
+		}
+		o.Write = l.writer.Status(key)
+		l.observed[key] = o
+	}
+}
+
+// publish reports every resource: in the cluster, in the log and on the status port.
+func (l *loop) publish(now time.Time) {
+	l.startup.ready = l.startup.ready || l.listed()
+	r := &report.Report{
+		Version: l.Version, Namespace: l.Namespace, Ready: l.startup.ready, ConfigError: l.local.configError,
+		ClusterResources: report.ClusterResources{Served: l.cluster.standing == serving, Message: l.cluster.why},
+		Providers:        []report.Provider{}, Targets: []report.Target{}, Rules: []report.Rule{},
+	}
+	for _, p := range l.plan.Providers {
+		status := v1alpha3.GitProviderStatus{Repository: p.Repository, SigningPublicKey: p.PublicKey}
+		resource := announce(l, kube.GitProvider, p.Source, p.Object, p.Judge(l.check(p)), &status, &status.Status, now)
+		r.Providers = append(r.Providers, report.Provider{Resource: resource, GitProviderStatus: status})
+	}
+	for _, rule := range l.plan.Rules {
+		var o plan.Observed
+		if rule.Target != nil {
+			o = l.observed[rule.Target.Key]
+		}
+		verdict, types := rule.Judge(o.Watch)
+		status := v1alpha3.WatchRuleStatus{Types: types}
+		resource := announce(l, kube.WatchRule, rule.Source, rule.Object, verdict, &status, &status.Status, now)
+		r.Rules = append(r.Rules, report.Rule{Resource: resource, Target: rule.Object.Spec.GitTargetRef.Name, WatchRuleStatus: status})
+	}
+	for _, t := range l.plan.Targets {
+		o := l.observed[t.Key]
+		status := o.Status()
+		resource := announce(l, kube.GitTarget, t.Source, t.Object, t.Judge(o), &status, &status.Status, now)
+		spec := t.Object.Spec
+		target := report.Target{Resource: resource, Provider: spec.ProviderRef.Name, Branch: spec.Branch, Path: spec.Path, GitTargetStatus: status}
+		addActivity(&target, o, l.windows.Status(t.Key))
+		r.Targets = append(r.Targets, target)
+	}
+	for _, retired := range l.plan.Retired {
+		if o, record := l.observed[retired.Key], retired.Record; o.Backlog.Records > 0 {
+			r.Deleted = append(r.Deleted, report.Deleted{
+				Resource: report.Resource{Name: record.Name, Source: string(record.Source)}, Branch: record.Spec.Branch, Path: record.Spec.Path,
+				Backlog: v1alpha3.Backlog{Changes: o.Backlog.Records, Bytes: o.Backlog.Bytes}, Message: heldBecause(retired, o),
+			})
+		}
+	}
+	l.report.Store(r)
+
+	for id, last := range l.reported {
+		if !last.at.Equal(now) {
+			delete(l.reported, id)
+			l.publisher.Forget(id.Object)
+		}
+	}
+}
+
+// announce completes a status, of which common is a part, and tells of its transitions.
+func announce[S any](l *loop, kind kube.Kind, source plan.Source, object metav1.Object, verdict plan.Verdict, status *S, common *v1alpha3.Status, now time.Time) report.Resource {
+	id := resourceID{kube.Object{Kind: kind, Name: object.GetName(), UID: object.GetUID()}, source}
+	inCluster := source == plan.Cluster && !l.DryRun
+	before, known := l.reported[id]
+	if !known && inCluster {
+		before.conditions = adopt[S](l, id.Object)
+	}
+	*common = verdict.Status(before.conditions, object.GetGeneration(), now)
+	l.reported[id] = reported{conditions: common.Conditions, at: now}
+
+	if raw, err := json.Marshal(status); err == nil && inCluster {
+		l.publisher.SetStatus(id.Object, raw, !sameJSON(before.conditions, common.Conditions))
+	}
+	for _, transition := range plan.Transitions(before.conditions, common.Conditions) {
+		level := slog.LevelInfo
+		switch {
+		case l.Once || transition.Reason == plan.ReasonProgressing:
+			level = slog.LevelDebug // Once ends with a summary
+		case transition.Warning:
+			level = slog.LevelWarn
+		}
+		l.Logger.Log(context.Background(), level, transition.Message, "kind", kind.Name, "name", id.Name, "source", source, "reason", transition.Reason)
+		if inCluster {
+			l.publisher.Record(kube.Event{Object: id.Object, Warning: transition.Warning, Reason: transition.Reason, Message: transition.Message})
+		}
+	}
+	return report.Resource{Name: id.Name, Source: string(source)}
+}
+
+// adopt goes on from the status that a resource has in the cluster, and returns its conditions.
+func adopt[S any](l *loop, object kube.Object) []metav1.Condition {
+	current := l.cluster.objects(object.Kind)[object.Name]
+	if current == nil {
+		return nil
+	}
+	fields, _ := current.Object["status"].(map[string]any)
+	var whole S
+	var common v1alpha3.Status
+	converter := runtime.DefaultUnstructuredConverter
+	if converter.FromUnstructured(fields, &whole) != nil || converter.FromUnstructured(fields, &common) != nil {
+		return nil
+	}
+	if raw, err := json.Marshal(whole); err == nil {
+		l.publisher.Assume(object, raw)
+	}
+	return common.Conditions
+}
+
+func addActivity(target *report.Target, o plan.Observed, activity windows.Status) {
+	target.NotMirrored = o.Watch.NotMirrored
+	target.AwaitingAuthor, target.AuditLagSeconds, target.Advice = activity.Waiting, activity.AuditLag.Seconds(), activity.Advice
+	verdicts := map[string]windows.TypeStatus{}
+	for _, t := range activity.Types {
+		verdicts[t.Type] = t
+	}
+	for _, t := range o.Watch.Types {
+		target.Types = append(target.Types, report.Type{
+			Type: t.Resource, Rule: t.Rule, State: string(t.State), Message: t.Message,
+			Resolved: verdicts[t.Resource].Resolved, Unresolved: verdicts[t.Resource].Unresolved,
+		})
+	}
+	for _, w := range activity.Windows {
+		target.Windows = append(target.Windows, report.Window{
+			Author: w.Author, Unresolved: w.Unresolved, Sync: w.Sync, Sealed: w.Sealed, Saved: w.Saved, Changes: w.Changes, Opened: w.Opened,
+		})
+	}
+}

@@ -1,0 +1,156 @@
+package control
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	kjson "sigs.k8s.io/json"
+
+	"github.com/reverser/reverser/api/v1alpha3"
+	"github.com/reverser/reverser/control/internal/plan"
+	"github.com/reverser/reverser/internal/report"
+	"github.com/reverser/reverser/windows"
+)
+
+const (
+	maxSaveBody = 64 << 10
+	// maxWaitingSaves bounds the callers that an unreachable remote can keep waiting.
+	maxWaitingSaves = 256
+	bodyTimeout     = 10 * time.Second
+)
+
+// saver is the part of the windows that the status port needs.
+type saver interface {
+	Submit(windows.Request) (windows.RequestStatus, error)
+	Wait(ctx context.Context, id string) (windows.RequestStatus, error)
+}
+
+// statusPort serves those who can reach the appliance's loopback interface.
+type statusPort struct {
+	namespace string
+	report    func() *report.Report
+	saver     saver
+	// stopping ends when waiting saves must be answered as they stand.
+	stopping context.Context
+	waiting  chan struct{}
+}
+
+func (p statusPort) handler() http.Handler {
+	p.waiting = make(chan struct{}, maxWaitingSaves)
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /api/v1/status", func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, p.report()) })
+	mux.HandleFunc("POST /api/v1/commitrequests", p.save)
+	return localOnly(mux)
+}
+
+// localOnly keeps out web pages, which a browser lets call loopback: under a name
+// of their own that resolves to it, or across origins.
+func localOnly(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		host, _, err := net.SplitHostPort(r.Host)
+		if err != nil {
+			host = strings.Trim(r.Host, "[]")
+		}
+		origin, site := r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site")
+		switch {
+		case !loopback(host):
+			refuse(w, http.StatusForbidden, "the Host header must be localhost or a loopback address")
+		case origin != "" && origin != "http://"+r.Host, r.Method != http.MethodGet && site != "" && site != "same-origin":
+			refuse(w, http.StatusForbidden, "calls from other origins are refused; call from the application's backend")
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+func loopback(host string) bool {
+	address, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
+}
+
+// save answers with the final status: 200 whatever the outcome, which is in the conditions.
+func (p statusPort) save(w http.ResponseWriter, r *http.Request) {
+	request, code, err := p.readSave(w, r)
+	if err != nil {
+		refuse(w, code, err.Error())
+		return
+	}
+	select {
+	case p.waiting <- struct{}{}:
+		defer func() { <-p.waiting }()
+	default:
+		w.Header().Set("Retry-After", "5")
+		refuse(w, http.StatusServiceUnavailable, "too many saves are waiting; see /api/v1/status for what holds them up")
+		return
+	}
+	if _, err := p.saver.Submit(request); err != nil {
+		w.Header().Set("Retry-After", "5")
+		refuse(w, http.StatusServiceUnavailable, "cannot store the save: "+err.Error())
+		return
+	}
+
+	// A caller who leaves does not withdraw the save.
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(p.stopping, cancel)()
+	state, _ := p.saver.Wait(ctx, request.ID)
+	code = http.StatusOK
+	if state.Outcome == "" {
+		code = http.StatusAccepted // it is stored, and goes on after the restart
+	}
+	answer(w, code, plan.SaveStatus(state, nil, 0, time.Now()))
+}
+
+func (p statusPort) readSave(w http.ResponseWriter, r *http.Request) (windows.Request, int, error) {
+	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType != "application/json" {
+		return windows.Request{}, http.StatusUnsupportedMediaType, errors.New("send the spec of a CommitRequest with Content-Type: application/json")
+	}
+	// Only the body has a deadline. A server's own would also cut short the wait for the outcome.
+	deadlines := http.NewResponseController(w)
+	_ = deadlines.SetReadDeadline(time.Now().Add(bodyTimeout))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxSaveBody))
+	_ = deadlines.SetReadDeadline(time.Time{})
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return windows.Request{}, http.StatusRequestEntityTooLarge, fmt.Errorf("the body is larger than %d KiB; send only the spec", maxSaveBody>>10)
+	}
+
+	var object v1alpha3.CommitRequest
+	if err == nil {
+		var unknown []error
+		if unknown, err = kjson.UnmarshalStrict(body, &object.Spec); len(unknown) > 0 {
+			err = unknown[0]
+		}
+	}
+	if err != nil {
+		return windows.Request{}, http.StatusBadRequest, fmt.Errorf("the body is not the spec of a CommitRequest: %w", err)
+	}
+	object.Name = "local-" + strings.ToLower(rand.Text())
+	object.UID = types.UID(object.Name)
+	request, err := plan.Save(&object, p.namespace)
+	return request, http.StatusBadRequest, err
+}
+
+func answer[T any](w http.ResponseWriter, code int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	_ = encoder.Encode(body) // the caller has gone
+}
+
+func refuse(w http.ResponseWriter, code int, message string) {
+	answer(w, code, map[string]string{"error": message})
+}
