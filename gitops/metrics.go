@@ -1,0 +1,40 @@
+package gitops
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+type metrics struct {
+	commits  *prometheus.CounterVec
+	pushes   *prometheus.CounterVec
+	failures *prometheus.CounterVec
+	refusals *prometheus.GaugeVec
+	drift    *prometheus.GaugeVec
+	delay    prometheus.Histogram
+}
+
+func newMetrics(registerer prometheus.Registerer) *metrics {
+	with := promauto.With(registerer)
+	return &metrics{
+		commits: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "gitopsreverser_commits_total", Help: "Commits that reached the remote.",
+		}, []string{"target"}),
+		pushes: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "gitopsreverser_pushes_total", Help: "Pushes by result: accepted, moved, rejected or failed.",
+		}, []string{"target", "result"}),
+		failures: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "gitopsreverser_git_failures_total", Help: "Failed tries to fetch or publish, by reason.",
+		}, []string{"target", "reason"}),
+		refusals: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "gitopsreverser_refusals", Help: "Edits and files that are refused at present.",
+		}, []string{"target"}),
+		drift: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "gitopsreverser_drifted_objects", Help: "Objects that have differed from Git for some minutes.",
+		}, []string{"target"}),
+		delay: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "gitopsreverser_publish_delay_seconds", Help: "Time from a window's last change to its push.",
+			Buckets: prometheus.ExponentialBuckets(0.25, 2, 14),
+		}),
+	}
+}

@@ -1,0 +1,211 @@
+package gitops
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/reverser/reverser/internal/object"
+	"github.com/reverser/reverser/store"
+)
+
+// The codes of the refusals that are decided here. The folder has more.
+const (
+	codeSubstitution = "Substitution"
+	codeAPIVersion   = "APIVersion"
+	codeEncrypted    = "Encrypted"
+	codeRecipients   = "Recipients"
+	codeRejected     = "PushRejected"
+)
+
+const substituteMark = "kustomize.toolkit.fluxcd.io/substitute"
+
+func (c *cause) String() string {
+	switch {
+	case c.File == "":
+		return c.Message
+	case c.Line == 0:
+		return c.File + ": " + c.Message
+	}
+	return fmt.Sprintf("%s:%d: %s", c.File, c.Line, c.Message)
+}
+
+func (s *subject) because(code, message string) *cause {
+	return &cause{Code: code, File: s.doc.File, Line: s.doc.Line, Message: message}
+}
+
+// vet returns the cause for which an edit must not reach the document, if there is one.
+func (s *subject) vet(edit object.Edit) (*cause, error) {
+	if s.blocked != nil || !s.inGit {
+		return s.blocked, nil
+	}
+	if !fitsVersion(s.doc.Object, s.to, edit) {
+		return s.because(codeAPIVersion, fmt.Sprintf("the document is %s, which may not have this field; change it to %s",
+			object.String(s.doc.Object, "apiVersion"), object.String(s.to.Live, "apiVersion"))), nil
+	}
+	if token := object.Substituted(s.doc.Object, edit, s.to); token != "" {
+		return s.because(codeSubstitution, "Git has "+token+" there, which is filled in when it is applied; change that variable, or the file"), nil
+	}
+	return s.vetVariables(edit)
+}
+
+// vetNew is vet for an object that needs a new document.
+func (s *subject) vetNew() (*cause, error) {
+	if refusal := cmp.Or(s.blocked, s.park); refusal != nil {
+		return refusal, nil
+	}
+	return s.vetVariables(object.Edit{After: s.to.Minimal})
+}
+
+// vetVariables refuses a new variable where Flux would fill it in, since its editor
+// could then read a value that only Flux may.
+func (s *subject) vetVariables(edit object.Edit) (*cause, error) {
+	token := object.AddedVariable(s.doc.Object, edit, s.to.Shape)
+	if token == "" || substitutionDisabled(s.to.Live) {
+		return nil, nil
+	}
+	if applies, err := s.appliedByFlux(); err != nil || (!applies && s.change.Applier != store.Flux) {
+		return nil, err
+	}
+	return s.because(codeSubstitution, "Flux applies this folder and would fill in "+token+
+		"; commit it by hand, or annotate the object with "+substituteMark+"=disabled"), nil
+}
+
+func substitutionDisabled(obj object.Object) bool {
+	return object.String(obj, "metadata", "annotations", substituteMark) == "disabled" ||
+		object.String(obj, "metadata", "labels", substituteMark) == "disabled"
+}
+
+// appliedByFlux says whether any of the folder's documents has a live object with Flux's marks.
+func (b *batch) appliedByFlux() (bool, error) {
+	if b.fluxApplies != nil {
+		return *b.fluxApplies, nil
+	}
+	applies := false
+	err := b.lane.opts.Store.View(func(tx *store.Tx) error {
+		watches, err := watchesOf(tx, b.Key)
+		for _, watch := range watches {
+			for _, id := range b.folder.Identities(watch.Type.Group, watch.Type.Kind) {
+				live, _, err := store.LastSeen.Get(tx, b.Key, store.Ref{Type: watch.Type, Name: id.Name}.Key())
+				if applies = live.Applier == store.Flux; applies || err != nil {
+					return err
+				}
+			}
+		}
+		return err
+	})
+	b.fluxApplies = &applies
+	return applies, err
+}
+
+func (s *subject) refuseWhole(c *cause) {
+	whole := s.change.Change
+	whole.Before = nil
+	s.keep(refused{Whole: &whole, Window: s.window, Cause: *c})
+}
+
+func (s *subject) refuseField(edit object.Edit, c *cause) {
+	r := refused{
+		Field: edit.Path.String(), Before: object.Encode(edit.Before), After: object.Encode(edit.After),
+		Window: s.window, Cause: *c,
+	}
+	if s.inGit && c.File == s.doc.File && c.Line == s.doc.Line {
+		if file, line := s.folder.Line(s.id, edit.Path, s.to.Shape); file == c.File {
+			r.Cause.Line = line
+		}
+	}
+	s.keep(r)
+}
+
+// keep adds a refusal to the object's note, and logs it unless it was known.
+func (s *subject) keep(r refused) {
+	key := s.change.Object.Key()
+	n := s.note(key)
+	n.Refused = append(n.Refused, r)
+	s.setNote(s.change.Object, n)
+
+	name := s.id.String()
+	if r.Field != "" {
+		name += " " + r.Field
+	}
+	s.change.refusal = name + ": " + r.Cause.String()
+	known := func(old refused) bool { return old.Window.ID == r.Window.ID && old.Field == r.Field }
+	if !slices.ContainsFunc(s.ledger.notes[key].Refused, known) {
+		s.refused = append(s.refused, s.change.refusal)
+	}
+}
+
+func (n note) refusedWhole() *refused {
+	if len(n.Refused) > 0 && n.Refused[0].Whole != nil {
+		return &n.Refused[0]
+	}
+	return nil
+}
+
+// updateRefused handles an edit to an object whose creation has not reached Git.
+func (s *subject) updateRefused(r refused) error {
+	whole := *r.Whole
+	if whole.Op == store.Delete {
+		s.setNote(s.change.Object, note{}) // it is back
+		return s.update()
+	}
+	whole.After, whole.UID = s.change.After, s.change.UID
+	if sameAuthor(r.Window, s.window) {
+		s.change.Change = whole
+		return s.create()
+	}
+	r.Whole = &whole
+	s.setNote(s.change.Object, note{})
+	s.share(r)
+	return nil
+}
+
+// share keeps a refusal that two people have now had a hand in. It will land under
+// the committer, and is tried soon, as the second edit may have removed the cause.
+func (s *subject) share(r refused) {
+	r.Window = authorless(r.Window)
+	s.keep(r)
+	s.retries.current = false
+}
+
+func sameAuthor(a, b store.Window) bool {
+	if a.Actor == nil || b.Actor == nil {
+		return a.Actor == b.Actor && a.Unresolved == b.Unresolved
+	}
+	return a.Actor.Username == b.Actor.Username
+}
+
+// supersede squares new edits with the object's refused ones. It returns the edits
+// to write, and the fields whose refusals they replace.
+func (s *subject) supersede(edits []object.Edit) (remaining []object.Edit, replaced []object.Path, err error) {
+	n := s.note(s.change.Object.Key())
+	earlier := n.Refused
+	var shared []refused
+	n.Refused, n.Held = nil, ""
+	for _, r := range earlier {
+		old, err := r.edit()
+		if err != nil {
+			return nil, nil, err
+		}
+		now, _ := object.Get(s.to.Live, old.Path, s.to.Shape)
+		within := func(edit object.Edit) bool { return len(edit.Path) > len(old.Path) && old.Path.Covers(edit.Path) }
+		switch {
+		case object.Equal(now, old.After, nil):
+			n.Refused = append(n.Refused, r)
+		case !slices.ContainsFunc(edits, within):
+			replaced = append(replaced, old.Path)
+		case sameAuthor(r.Window, s.window):
+			// The edit is inside an item that Git never got, so the item has to go in whole.
+			edits = append(slices.DeleteFunc(edits, within), object.Edit{Path: old.Path, Before: old.Before, After: now})
+			replaced = append(replaced, old.Path)
+		default:
+			edits, r.After = slices.DeleteFunc(edits, within), object.Encode(now)
+			shared = append(shared, r)
+		}
+	}
+	s.setNote(s.change.Object, n)
+	for _, r := range shared {
+		s.share(r)
+	}
+	return edits, replaced, nil
+}

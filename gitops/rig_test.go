@@ -1,0 +1,263 @@
+package gitops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/object"
+	"github.com/reverser/reverser/store"
+)
+
+var (
+	configMaps  = store.Type{Version: "v1", Resource: "configmaps", Kind: "ConfigMap"}
+	secrets     = store.Type{Version: "v1", Resource: "secrets", Kind: "Secret"}
+	deployments = store.Type{Group: "apps", Version: "v1", Resource: "deployments", Kind: "Deployment"}
+)
+
+const deploymentSchema = `{"properties": {"spec": {"properties": {"template": {"properties": {"spec": {"properties": {
+	"containers": {"x-kubernetes-list-map-keys": ["name"], "items": {"properties": {
+		"env": {"x-kubernetes-list-map-keys": ["name"]}}}}}}}}}}}}`
+
+// rig plays the watcher and the windows for a Writer that pushes to a real Git server.
+type rig struct {
+	*testing.T
+	server *lab.HTTPGit
+	repo   *lab.Repo
+	store  *store.Store
+	opts   Options
+	target Target
+	writer *Writer
+	stop   func()
+
+	windows int
+}
+
+// newRig starts with a repository that holds files, or an empty one.
+func newRig(t *testing.T, files map[string]string) *rig {
+	t.Parallel()
+	r := &rig{T: t, server: lab.GitServer(t), stop: func() {}}
+	r.repo = r.server.Repo(t, "config")
+	if files != nil {
+		r.repo.Commit(t, "main", "Start", files)
+	}
+	var err error
+	r.store, err = store.Open(store.Options{Dir: t.TempDir()})
+	r.must(err)
+	r.opts = Options{Store: r.store, Namespace: "shop", CacheDir: t.TempDir(), PollInterval: 600 * time.Millisecond}
+	r.target = Target{Key: "t", Name: "default", Remote: Remote{URL: r.repo.URL}, Branch: "main", Path: "shop"}
+	t.Cleanup(func() {
+		r.stop()
+		r.must(r.store.Close())
+		r.repo.Fsck(t)
+	})
+	r.update(func(tx *store.Tx) error {
+		err := store.Schemas.Put(tx, store.Shared, deployments.SchemaKey(), store.Schema{OpenAPI: []byte(deploymentSchema)})
+		for _, watched := range []store.Type{configMaps, deployments} {
+			err = errors.Join(err, store.Watches.Put(tx, "t", watched.Key(), store.Watch{Type: watched, Cursor: "1"}))
+		}
+		return err
+	})
+	return r
+}
+
+func (r *rig) must(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) update(fn func(*store.Tx) error) { r.must(r.store.Update(fn)) }
+
+// start runs a new Writer on the rig's store, in place of any earlier one.
+func (r *rig) start(others ...Target) {
+	r.stop()
+	writer := New(r.opts)
+	writer.SetTargets(append(others, r.target))
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { _ = writer.Run(ctx) })
+	r.writer, r.stop = writer, func() { cancel(); running.Wait() }
+}
+
+func (r *rig) live(ref store.Ref) store.Live {
+	live, _, err := read(r.store, store.LastSeen, r.target.Key, ref.Key())
+	r.must(err)
+	return live
+}
+
+// put returns the change by which an object comes to have the content, and makes that its live state.
+func (r *rig) put(t store.Type, name, content string) store.Change {
+	raw, err := yaml.YAMLToJSON([]byte(content))
+	r.must(err)
+	obj, err := object.Decode(raw)
+	r.must(err)
+	obj["apiVersion"], obj["kind"] = strings.TrimPrefix(t.Group+"/"+t.Version, "/"), t.Kind
+	if obj["metadata"] == nil {
+		obj["metadata"] = object.Object{}
+	}
+	object.Map(obj, "metadata")["name"] = name
+
+	ref := store.Ref{Type: t, Name: name}
+	live := r.live(ref)
+	c := store.Change{Object: ref, Op: store.Update, Origin: store.Watched, UID: name, Before: live.Content, After: object.Encode(obj), Applier: live.Applier}
+	if live.Content == nil {
+		c.Op = store.Create
+	}
+	live.UID, live.Content = name, c.After
+	r.setLive(ref, live)
+	return c
+}
+
+func (r *rig) setLive(ref store.Ref, live store.Live) {
+	r.update(func(tx *store.Tx) error {
+		return errors.Join(store.LastSeen.Put(tx, r.target.Key, ref.Key(), live), store.Touched.Put(tx, r.target.Key, ref.Key(), ref))
+	})
+}
+
+// track gives a live object Flux's marks.
+func (r *rig) track(c store.Change) store.Change {
+	live := r.live(c.Object)
+	live.Applier, c.Applier = store.Flux, store.Flux
+	r.setLive(c.Object, live)
+	return c
+}
+
+func (r *rig) data(name, entries string) store.Change {
+	return r.put(configMaps, name, "data: {"+entries+"}")
+}
+
+func (r *rig) delete(t store.Type, name string) store.Change {
+	ref := store.Ref{Type: t, Name: name}
+	live := r.live(ref)
+	r.update(func(tx *store.Tx) error { return store.LastSeen.Delete(tx, r.target.Key, ref.Key()) })
+	return store.Change{Object: ref, Op: store.Delete, Origin: store.Watched, UID: name, Before: live.Content, Applier: live.Applier}
+}
+
+func from(origin store.Origin, c store.Change) store.Change {
+	c.Origin = origin
+	return c
+}
+
+func by(user string) store.Window {
+	return store.Window{Actor: &store.Actor{Username: user}, Evidence: []string{"exact"}}
+}
+
+var bySync = store.Window{Sync: true}
+
+// queue closes a window and returns its ID.
+func (r *rig) queue(w store.Window, changes ...store.Change) string {
+	r.windows++
+	w.ID, w.When = fmt.Sprint("w", r.windows), time.Unix(1700000000+int64(r.windows), 0)
+	r.update(func(tx *store.Tx) error {
+		w.Changes = nil
+		for _, c := range changes {
+			position, err := store.Journal.Append(tx, r.target.Key, c)
+			if err != nil {
+				return err
+			}
+			w.Changes = append(w.Changes, position)
+		}
+		_, err := store.Outbox.Append(tx, r.target.Key, w)
+		return err
+	})
+	return w.ID
+}
+
+func (r *rig) outcome(id string) (found store.Outcome) {
+	r.Helper()
+	lab.Eventually(r, func() error {
+		r.must(r.store.View(func(tx *store.Tx) error {
+			return store.Outcomes.Scan(tx, r.target.Key, 0, func(_ uint64, o store.Outcome) bool {
+				found = o
+				return o.Window != id
+			})
+		}))
+		if found.Window != id {
+			return fmt.Errorf("window %s has no outcome; problem: %v", id, r.writer.Status(r.target.Key).Problem)
+		}
+		return nil
+	})
+	return found
+}
+
+func (r *rig) publish(w store.Window, changes ...store.Change) store.Outcome {
+	r.Helper()
+	if r.writer == nil {
+		r.start()
+	}
+	return r.outcome(r.queue(w, changes...))
+}
+
+func (r *rig) awaitStatus(ok func(Status) bool) (status Status) {
+	r.Helper()
+	lab.Eventually(r, func() error {
+		if status = r.writer.Status(r.target.Key); !ok(status) {
+			return fmt.Errorf("status is %+v, problem %v", status, status.Problem)
+		}
+		return nil
+	})
+	return status
+}
+
+func (r *rig) awaitRefusals(n int) []Refusal {
+	r.Helper()
+	return r.awaitStatus(func(s Status) bool { return s.Synced && s.RefusalCount == n }).Refusals
+}
+
+// wantLog checks the branch's history, given as "author: subject".
+func (r *rig) wantLog(want ...string) {
+	r.Helper()
+	var got []string
+	for _, c := range r.repo.Log(r, r.target.Branch) {
+		if c.Author != "Frank Foreigner" {
+			got = append(got, c.Author+": "+c.Subject)
+		}
+	}
+	if !slices.Equal(got, want) {
+		r.Fatalf("the log is\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	}
+}
+
+// wantLines checks the lines that a commit removed and added.
+func (r *rig) wantLines(revision string, want ...string) {
+	r.Helper()
+	var got []string
+	for line := range strings.Lines(r.repo.Diff(r, revision)) {
+		if strings.ContainsAny(line[:1], "+-") && !strings.HasPrefix(line, "+++") && !strings.HasPrefix(line, "---") {
+			got = append(got, line[:1]+strings.TrimSpace(line[1:]))
+		}
+	}
+	if !slices.Equal(got, want) {
+		r.Fatalf("%s changes %q, want %q", revision, got, want)
+	}
+}
+
+func (r *rig) wantFiles(want ...string) {
+	r.Helper()
+	if got := r.repo.Files(r, r.target.Branch); !slices.Equal(got, want) {
+		r.Fatalf("the files are %v, want %v", got, want)
+	}
+}
+
+func (r *rig) trailer(key string) string {
+	log := r.repo.Log(r, r.target.Branch)
+	return strings.Join(log[len(log)-1].Trailers[key], "; ")
+}
+
+func configMapFile(name string, lines ...string) string {
+	return "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: " + name + "\ndata:\n  " + strings.Join(lines, "\n  ") + "\n"
+}
+
+func cartFile(lines ...string) map[string]string {
+	return map[string]string{"shop/cart.yaml": configMapFile("cart", lines...)}
+}

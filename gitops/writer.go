@@ -1,0 +1,185 @@
+// Package gitops turns closed windows into edits, commits and pushes.
+//
+// It takes windows from the store's outbox and deletes them only once the remote
+// has them. Targets on one repository and branch share a lane: one goroutine
+// with one Git cache. Lanes share nothing, so a failing remote slows no other.
+package gitops
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"log/slog"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/reverser/reverser/store"
+)
+
+// Options configures a Writer.
+type Options struct {
+	Store *store.Store
+	// Namespace is the one that documents without a namespace belong to.
+	Namespace string
+	// CacheDir holds the Git caches. It may be deleted while no Writer runs.
+	CacheDir string
+	// PollInterval is how often a quiet branch is checked for others' commits (default 30s).
+	// A target with refusals checks six times as often.
+	PollInterval time.Duration
+	// DriftAfter is how long a difference lasts before it is reported (default 3m).
+	DriftAfter time.Duration
+	// DryRun receives each commit as a diff, in place of a push. The work still leaves the store.
+	DryRun io.Writer
+	// OnChange is called when a target's status has changed. It must not block.
+	OnChange   func()
+	Logger     *slog.Logger
+	Registerer prometheus.Registerer
+}
+
+// Writer publishes the closed windows of a set of targets.
+type Writer struct {
+	opts    Options
+	board   *board
+	metrics *metrics
+	// wanted holds the newest set of targets that Run has not taken yet.
+	wanted  chan []Target
+	setting sync.Mutex
+}
+
+// New returns a Writer without targets.
+func New(opts Options) *Writer {
+	opts.PollInterval = cmp.Or(opts.PollInterval, 30*time.Second)
+	opts.DriftAfter = cmp.Or(opts.DriftAfter, 3*time.Minute)
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	return &Writer{
+		opts:    opts,
+		board:   newBoard(opts.OnChange),
+		metrics: newMetrics(opts.Registerer),
+		wanted:  make(chan []Target, 1),
+	}
+}
+
+// SetTargets replaces the set of targets. The work of one that is left out stays
+// in the store. The caller must not change the targets' maps and slices afterwards.
+func (w *Writer) SetTargets(targets []Target) {
+	targets = slices.SortedFunc(slices.Values(targets), func(a, b Target) int { return cmp.Compare(a.Key, b.Key) })
+	w.setting.Lock()
+	defer w.setting.Unlock()
+	w.board.setTargets(targets)
+	select {
+	case <-w.wanted:
+	default:
+	}
+	w.wanted <- targets
+}
+
+// Status returns what is known of a target.
+func (w *Writer) Status(key string) Status { return w.board.status(key) }
+
+// runningLane is the handle on a lane's goroutine.
+type runningLane struct {
+	targets []Target
+	stop    func(keepCache bool)
+}
+
+// Run publishes until the context ends. Failures are retried and show in Status.
+func (w *Writer) Run(ctx context.Context) error {
+	running := map[laneKey]runningLane{}
+	for {
+		var wanted map[laneKey][]Target
+		select {
+		case <-ctx.Done():
+		case targets := <-w.wanted:
+			wanted = w.groupByLane(targets)
+		}
+		// A lane's settings never change: it is replaced. All stop before any
+		// starts, so a target that moves is never served twice.
+		for key, lane := range running {
+			if !reflect.DeepEqual(lane.targets, wanted[key]) {
+				lane.stop(ctx.Err() != nil || wanted[key] != nil)
+				delete(running, key)
+			}
+		}
+		if ctx.Err() != nil && len(running) == 0 {
+			return nil
+		}
+		for key, targets := range wanted {
+			if _, ok := running[key]; !ok {
+				running[key] = w.start(ctx, key, targets)
+			}
+		}
+	}
+}
+
+func (w *Writer) groupByLane(targets []Target) map[laneKey][]Target {
+	lanes := map[laneKey][]Target{}
+	for _, target := range targets {
+		if target.Suspend {
+			continue
+		}
+		repository, err := target.Remote.Repository()
+		if err != nil {
+			w.board.update(target.Key, func(s *Status) { s.Problem = invalidSettings(err) })
+			continue
+		}
+		key := laneKey{repository, target.Branch}
+		lanes[key] = append(lanes[key], target)
+	}
+	return lanes
+}
+
+func (w *Writer) start(ctx context.Context, key laneKey, targets []Target) runningLane {
+	ctx, cancel := context.WithCancel(ctx)
+	var done sync.WaitGroup
+	l := newLane(w, key.branch, targets)
+	done.Go(func() { l.run(ctx) })
+	return runningLane{targets: targets, stop: func(keepCache bool) {
+		cancel()
+		done.Wait()
+		l.close(keepCache)
+	}}
+}
+
+// Drain waits, beside Run, until every target that is not suspended has published
+// its closed windows, or has failed. It returns the first failure. From then on
+// no push waits for its target's MinInterval.
+func (w *Writer) Drain(ctx context.Context) error {
+	w.board.hurry()
+	for {
+		statuses, changed := w.board.active()
+		var failure error
+		waiting := false
+		for key, status := range statuses {
+			if problem := cmp.Or(status.Problem, status.PathProblem); problem != nil {
+				failure = problem
+				continue
+			}
+			backlog, err := w.backlog(key)
+			if err != nil {
+				return err
+			}
+			waiting = waiting || !status.Synced || backlog > 0
+		}
+		if !waiting {
+			return failure
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return cmp.Or(failure, ctx.Err())
+		}
+	}
+}
+
+func (w *Writer) backlog(key string) (windows int64, err error) {
+	err = w.opts.Store.View(func(tx *store.Tx) error {
+		size, err := store.Outbox.Size(tx, key)
+		windows = size.Records
+		return err
+	})
+	return windows, err
+}
