@@ -29,19 +29,42 @@ const (
 	// retryPeriod covers all its attempts. After lossyOutage, it has dropped some batches.
 	retryPeriod = 100 * time.Second
 	lossyOutage = 90 * time.Second
-	// The shortest and the longest pause between two attempts, with their jitter.
-	shortestRetryPause = 12 * time.Second
-	longestRetryPause  = 40 * time.Second
 )
 
-// maxFollowers bounds the look at an object's next changes.
-const maxFollowers = 8
+// retryPause is the longest that a batch of some age can be from its next attempt.
+// The attempts come at about 0, 11, 29, 55 and 93 s.
+func retryPause(age time.Duration) time.Duration {
+	switch {
+	case age < 10*time.Second:
+		return 12 * time.Second
+	case age < 25*time.Second:
+		return 19 * time.Second
+	case age < 48*time.Second:
+		return 28 * time.Second
+	default:
+		return 41 * time.Second
+	}
+}
+
+const (
+	// maxFollowers bounds the look at an object's next changes.
+	maxFollowers = 8
+	// journalDelay is the longest that the watcher holds a change back. One that is
+	// taken in later than that has spent the time in the journal.
+	journalDelay = 2 * time.Second
+	// tick lets the changes of a burst come due together, and share a transaction.
+	tick = 50 * time.Millisecond
+)
 
 // change is a journalled change on its way to a window.
 type change struct {
 	evidence.Change
 	Position uint64 `json:"position"`
 	Bytes    int    `json:"bytes,omitempty"`
+	// Journalled is when the grace starts.
+	Journalled time.Time `json:"journalled"`
+	// Outage is set on a change that may have happened while the appliance was down, to how long that was.
+	Outage time.Duration `json:"outage,omitempty"`
 	// Due is the change's entry in waitingDue, once it is the first of its line.
 	Due time.Time `json:"due,omitzero"`
 }
@@ -125,14 +148,15 @@ func (s *step) takeJournal(t *target) (objects []string) {
 			s.next.more, t.behind = true, true
 			return false
 		}
-		changes = append(changes, change{Change: j.Change, Position: position, Bytes: int(j.Before + j.After + j.Encrypted)})
+		changes = append(changes, change{
+			Change: j.Change, Position: position, Bytes: int(j.Before + j.After + j.Encrypted),
+			Journalled: earliest(s.now, j.Seen.Add(journalDelay)),
+		})
 		return true
 	}))
 	for _, c := range changes {
 		t.Cursor = c.Position
-		if c.Origin == store.Replayed {
-			s.audit.Replay = latest(s.audit.Replay, c.Seen)
-		}
+		s.noteOrigin(t, &c)
 		object := c.Object.Key()
 		if !s.waits(t, object) {
 			if v := s.judge(t, c, nil); v.Proven || !s.needsAuthor(c) {
@@ -146,6 +170,19 @@ func (s *step) takeJournal(t *target) (objects []string) {
 		put(s, waitingSince, t.Key, numberKey(c.Position), c.Seen)
 	}
 	return objects
+}
+
+// noteOrigin tells the replay that follows a start from later ones, during which audit was heard.
+func (s *step) noteOrigin(t *target, c *change) {
+	switch kind := c.Object.Type.Key(); {
+	case c.Origin == store.Watched && !c.Seen.Before(s.started):
+		t.current[kind] = true
+	case c.Origin == store.Replayed:
+		s.audit.Replay = latest(s.audit.Replay, c.Seen)
+		if !t.current[kind] && c.Seen.Before(s.started.Add(retryPeriod)) {
+			c.Outage = s.outage
+		}
+	}
 }
 
 func (s *step) needsAuthor(c change) bool { return s.opts.Attribution && !c.Origin.Sync() }
@@ -199,7 +236,7 @@ func (s *step) judgeLine(t *target, object string) {
 			return
 		}
 		if s.cutShort(c, v) {
-			v.Author = nil
+			v = v.Withdrawn()
 		}
 		t.Waiting--
 		remove(s, waiting, t.Key, c.key())
@@ -211,8 +248,10 @@ func (s *step) judgeLine(t *target, object string) {
 }
 
 func (s *step) schedule(t *target, c change, due time.Time) {
-	// Keys hold microseconds. Rounding up keeps a line from being found due too early.
-	if due = due.Add(time.Microsecond - 1).Truncate(time.Microsecond); due.Equal(c.Due) {
+	if due.After(s.now) {
+		due = due.Add(tick - 1)
+	}
+	if due = due.Truncate(tick); due.Equal(c.Due) {
 		return
 	}
 	if c.Due.IsZero() && (c.Op == store.Delete || c.GenerateName != "") {
@@ -247,7 +286,7 @@ func (s *step) judge(t *target, c change, followers []time.Time) evidence.Verdic
 	k := evidence.Case{
 		Change: c.Change, Trail: previous.Trail, Followers: followers, Clock: s.clock(),
 		// The writer's fact may be among the dropped, and a later no-op's among the retried.
-		Incomplete: c.Origin == store.Replayed && s.carried(c) && s.outage > lossyOutage,
+		Incomplete: c.Outage > lossyOutage,
 	}
 	s.gather(&k)
 	return evidence.Judge(k)
@@ -255,7 +294,7 @@ func (s *step) judge(t *target, c change, followers []time.Time) evidence.Verdic
 
 // carried says whether a change's fact may have been sent while the appliance was down.
 func (s *step) carried(c change) bool {
-	return s.outage > 0 && (c.Seen.Before(s.started) || c.Origin == store.Replayed && c.Seen.Before(s.started.Add(retryPeriod)))
+	return c.Outage > 0 || s.outage > 0 && c.Seen.Before(s.started)
 }
 
 // due is when a verdict becomes final, unless more facts come first.
@@ -263,35 +302,30 @@ func (s *step) due(c change, v evidence.Verdict) time.Time {
 	if v.Proven || !s.needsAuthor(c) {
 		return s.now
 	}
-	grace := c.Seen.Add(s.opts.Grace)
+	grace := c.Journalled.Add(s.opts.Grace)
 	limit := grace
 	if s.carried(c) {
 		limit = latest(grace, s.started.Add(retryPeriod))
 	}
 	switch {
 	case v.Author != nil:
-		return earliest(s.rivalsIn(c, v), limit)
+		return earliest(s.rivalsIn(c), limit)
 	case v.Heard:
-		return earliest(latest(grace, s.rivalsIn(c, v)), limit)
+		return earliest(latest(grace, s.rivalsIn(c)), limit)
 	default:
 		return limit
 	}
 }
 
 // rivalsIn is when the facts of all who could have made a change should be there.
-func (s *step) rivalsIn(c change, v evidence.Verdict) time.Time {
-	wait := s.rivalWait()
+func (s *step) rivalsIn(c change) time.Time {
+	usual := c.Seen.Add(s.rivalWait())
 	if !s.carried(c) {
-		return c.Seen.Add(wait)
+		return usual
 	}
-	// Retries overtake one another, by up to the pause that the sender has reached.
-	retried := s.audit.Retried.recent(s.now)
-	pause := min(retried+retried/10, longestRetryPause)
-	if v.Author != nil && v.Author.Began.After(s.started) {
-		// This fact needed no retry, so it is ahead of all that do.
-		pause = max(pause, shortestRetryPause)
-	}
-	return latest(c.Seen.Add(wait), s.started.Add(max(wait, pause)))
+	// A no-op's batch can get through while the writer's is between two attempts.
+	age := c.Outage + max(0, s.started.Sub(c.Seen))
+	return latest(usual, s.started.Add(retryPause(age)))
 }
 
 // cutShort says whether the grace ended too soon to trust a verdict that is not proven.

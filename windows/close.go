@@ -12,7 +12,7 @@ const (
 	savedPatience = time.Second
 	// The silence that closes a sync: short once every list is in, and longer while more are expected.
 	syncIdle        = 200 * time.Millisecond
-	listingSyncIdle = 3 * time.Second
+	listingSyncIdle = time.Second
 	// Beyond these, a target's oldest windows close early, so that a backlog does not fill memory.
 	maxOpenWindows = 2048
 	maxOpenChanges = 25000

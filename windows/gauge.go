@@ -26,8 +26,6 @@ type gauge struct {
 	// Lags has the longest lag of each recent period, oldest first.
 	Lags       []sample `json:"lags,omitempty"`
 	Deliveries int      `json:"deliveries,omitempty"`
-	// Retried is the longest lag among the facts that had to wait for a restart.
-	Retried sample `json:"retried,omitzero"`
 	// Ahead is how far the API server's clock was proven to be ahead of this one.
 	// Late is how long after its request a watched change was seen, be it by delay or by skew.
 	Ahead sample `json:"ahead,omitzero"`
@@ -64,9 +62,8 @@ func (s *step) measure(arrived []store.Fact) {
 		if -lag > s.opts.ClockSkew {
 			g.Ahead.raise(s.now, -lag)
 		}
-		if f.Ended.Before(s.started) && !f.Received.Before(s.started) {
-			g.Retried.raise(s.now, lag)
-		} else {
+		// A fact that had to wait for a restart says nothing of the usual lag.
+		if !f.Ended.Before(s.started) || f.Received.Before(s.started) {
 			longest, regular = max(longest, lag), true
 		}
 	}
@@ -131,5 +128,5 @@ func (s *step) rivalWait() time.Duration {
 	if s.audit.Deliveries < warmDeliveries {
 		lag = max(lag, coldLag)
 	}
-	return lag + lag/10 + s.opts.ClockSkew
+	return lag + lag/10 + s.clock().Skew
 }

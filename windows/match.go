@@ -145,20 +145,20 @@ func (q search) byVersion() finding {
 		return q.offer(at)
 	}
 	head, waits := q.head(q.target, q.object)
-	waits = waits && q.sameObject(head.UID)
 	switch {
 	case next != nil && next.Owner.Sync && !atMost(version, next.PreviousVersion):
 		// A list found the object after the write.
 		return q.offer(next)
-	case next == nil && waits && (atMost(head.Version, version) || head.Origin.Sync()):
-		return finding{author: true}
+	case next == nil && waits && (head.Version == "" || atMost(head.Version, version) || head.Origin.Sync()):
+		// The write may be anywhere in the line, even behind the removal of an earlier object of that name.
+		return finding{author: !head.Seen.After(q.save.deadline())}
 	}
 	current := q.exists && q.sameObject(q.live.UID) && atMost(version, q.live.Version)
 	removed := at != nil && at.Op == store.Delete && q.write.UID != ""
 	switch {
-	case current && q.live.NotMirrored != "":
+	case current && q.unmirrored():
 		return q.notMirrored()
-	case !current && !removed && next == nil && !waits:
+	case !current && !removed && next == nil && (!waits || !q.sameObject(head.UID) || !atMost(version, head.Version)):
 		return finding{}
 	case at != nil && q.fateOf(q.target, *at, "", false) == nil:
 		return q.offer(at)
@@ -223,7 +223,7 @@ func (q search) latest(expired bool) finding {
 		return finding{entry: free}
 	case waits && !head.Seen.After(q.save.deadline()):
 		return finding{author: true}
-	case q.exists && q.live.NotMirrored != "" && q.sameObject(q.live.UID):
+	case q.exists && q.unmirrored() && q.sameObject(q.live.UID):
 		return q.notMirrored()
 	case !expired:
 		return finding{}
@@ -235,8 +235,11 @@ func (q search) latest(expired bool) finding {
 	}
 }
 
+func (q search) unmirrored() bool { return q.live.NotMirrored != "" || q.live.Withheld }
+
 func (q search) notMirrored() finding {
-	return finding{outcome: WriteRefused, message: fmt.Sprintf("%s/%s is not mirrored to Git: %s.", q.write.Kind, q.write.Name, q.live.NotMirrored)}
+	reason := cmp.Or(q.live.NotMirrored, "the rule's operations leave out its creation")
+	return finding{outcome: WriteRefused, message: fmt.Sprintf("%s/%s is not mirrored to Git (%s).", q.write.Kind, q.write.Name, reason)}
 }
 
 func (s *step) notObserved(t *target, sv *save, w Write) string {

@@ -103,35 +103,37 @@ func (e *Engine) transact(work func(*step)) (plan, error) {
 	return next, err
 }
 
-// advance does all that is due, up to a batch of each kind.
 func (e *Engine) advance(flush bool) (plan, error) {
-	return e.transact(func(s *step) {
-		news := s.takeFacts()
-		// No verdict is safe while a rival may still be in the queue.
-		factsBehind := s.next.more
-		for _, wanted := range s.wanted {
-			t := s.targets[wanted.Key]
-			t.behind = factsBehind
-			s.takeOutcomes(t)
-			if factsBehind {
-				s.postpone(t, news)
-				continue
-			}
+	return e.transact(func(s *step) { s.advance(flush) })
+}
+
+// advance does all that is due, up to a batch of each kind.
+func (s *step) advance(flush bool) {
+	news := s.takeFacts()
+	// No verdict is safe while a rival may still be in the queue.
+	factsBehind := s.next.more
+	for _, wanted := range s.wanted {
+		t := s.targets[wanted.Key]
+		t.behind = factsBehind
+		s.takeOutcomes(t)
+		if factsBehind {
+			s.postpone(t, news)
+		} else {
 			s.attribute(t, news)
 		}
-		// Saves come before the timers, so that a window that closes at once still carries its message.
+	}
+	// Saves come before the timers, so that a window that closes at once still carries its message.
+	s.serveSaves()
+	for _, t := range s.targets {
+		s.closeWindows(t, flush)
+	}
+	if s.report.closed > 0 {
 		s.serveSaves()
-		for _, wanted := range s.wanted {
-			s.closeWindows(s.targets[wanted.Key], flush)
-		}
-		if s.report.closed > 0 {
-			s.serveSaves()
-		}
-		for _, t := range s.targets {
-			s.planWindows(t)
-		}
-		s.tidy()
-	})
+	}
+	for _, t := range s.targets {
+		s.planWindows(t)
+	}
+	s.tidy()
 }
 
 func (s *step) recall() sharedRecord {
@@ -227,7 +229,7 @@ func numberKey(n uint64) string {
 }
 
 func timeKey(t time.Time) string {
-	return numberKey(uint64(max(t.UnixMicro(), 0))) //nolint:gosec // not negative
+	return numberKey(uint64(max(t.UnixMicro(), 0)))
 }
 
 func latest(a, b time.Time) time.Time {

@@ -11,8 +11,6 @@ const (
 	tidyInterval = 10 * time.Second
 	// finishedSaveTTL outlasts the day for which finished CommitRequests stay in the cluster.
 	finishedSaveTTL = 48 * time.Hour
-	// submitterTTL is for the records of requests that were never stored, or are first seen after an outage.
-	submitterTTL = 24 * time.Hour
 	// longestGap is how long facts are kept for a watch that is not caught up.
 	longestGap = time.Hour
 )
@@ -103,16 +101,5 @@ func (s *step) expireSaves() {
 	})
 	for _, id := range old {
 		s.forget(id)
-	}
-
-	old = nil
-	scan(s, store.Submitters, store.Shared, store.Range{}, func(id string, record store.Submitter) bool {
-		if s.now.Sub(record.Received) > submitterTTL {
-			old = append(old, id)
-		}
-		return len(old) < batch
-	})
-	for _, id := range old {
-		remove(s, store.Submitters, store.Shared, id)
 	}
 }

@@ -56,6 +56,8 @@ type target struct {
 	budget int
 	// unsteady is since when the watches have not all been caught up.
 	unsteady time.Time
+	// current has the types whose watch has been up to date since the start. Forgetting one only costs a wait.
+	current map[string]bool
 }
 
 // owner is whose changes a window holds. The zero value is the committer.
@@ -124,7 +126,7 @@ func (s *step) recallTargets() {
 
 func (s *step) recallTarget(key string, stored progress) *target {
 	t := &target{
-		progress: stored, stored: stored, open: map[uint64]*window{},
+		progress: stored, stored: stored, open: map[uint64]*window{}, current: map[string]bool{},
 		unsealed: map[owner]*window{}, holders: map[string]*window{}, dirty: map[*window]bool{},
 	}
 	held := map[string]uint64{}

@@ -28,8 +28,8 @@ const (
 
 // How long before a watched change was seen a request may have ended, on top of the skew.
 const (
-	// prompt covers a healthy watch. So recent a request is a rival even if an earlier change could explain it.
-	prompt = 150 * time.Millisecond
+	// prompt covers the watcher's own delay. So recent a request is a rival even if an earlier change could explain it.
+	prompt = 250 * time.Millisecond
 	// tardy covers a busy machine. An older request is never credited by its time.
 	tardy = 800 * time.Millisecond
 	// MinReach covers a stalled watch. Up to here, a request that no change explains is a rival.
@@ -99,23 +99,34 @@ type Verdict struct {
 	// Heard says that some fact could be the change's own.
 	Heard bool
 	// Trail goes to the object's next change, if this verdict becomes final.
-	Trail Trail
+	Trail   Trail
+	doubted Trail
 }
 
 // Judge applies the strongest rule for which there are facts.
 func Judge(c Case) Verdict {
 	var v Verdict
 	switch claims := c.claims(); {
-	case len(claims) > 0:
-		v = c.exact(claims)
 	case c.Op == store.Delete:
 		v = c.deletion()
+	case len(claims) > 0:
+		v = c.exact(claims)
 	default:
 		v = c.timed()
 	}
-	if v.Author != nil && !v.Proven && c.Incomplete || v.ByTime && c.Clock.Broken {
-		v.Author = nil
+	v.doubted = v.Trail
+	if v.ByTime {
+		v.doubted.Floor, v.doubted.Sole = c.Trail.Floor, false
 	}
+	if !v.Proven && c.Incomplete || v.ByTime && c.Clock.Broken {
+		return v.Withdrawn()
+	}
+	return v
+}
+
+// Withdrawn is the verdict without its author, and without what the trail would conclude from one.
+func (v Verdict) Withdrawn() Verdict {
+	v.Author, v.Trail = nil, v.doubted
 	return v
 }
 

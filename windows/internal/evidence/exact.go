@@ -8,9 +8,7 @@ import (
 
 // claims returns the writes whose response was the change's version.
 func (c Case) claims() []store.Fact {
-	// An edit can take an object out of a rule's selector, which is journalled as a
-	// removal with the edit's own version. The last edit before a real removal has an older one.
-	if c.Version == "" || c.Op == store.Delete && (c.PreviousVersion == "" || c.PreviousVersion == c.Version) {
+	if c.Version == "" {
 		return nil
 	}
 	var claims []store.Fact
@@ -43,7 +41,10 @@ func (c Case) exact(claims []store.Fact) Verdict {
 	var authors []store.Fact
 	for _, f := range begunBy(claims, existed) {
 		switch {
-		case c.tooLate(f) || c.repeats(f):
+		case c.tooLate(f) || conditional(f):
+			// An update that is no proof started from the version that it returned.
+		case c.otherTool(f):
+			rivals = append(rivals, f)
 		case f.Subresource != "status":
 			authors = append(authors, f)
 		case c.MetadataOnly:
@@ -68,12 +69,8 @@ func conditional(f store.Fact) bool {
 	return f.Verb == "update" && f.RequestVersion != "" && f.RequestVersion != "0"
 }
 
-// repeats says whether a claim is known to be a no-op.
-func (c Case) repeats(f store.Fact) bool {
-	if conditional(f) {
-		return f.RequestVersion == f.Version
-	}
-	// A replayed change was seen too late to rule out a later no-op by its time, so
-	// the field manager, weak as it is, gets a veto.
+// otherTool gives the field manager, weak as it is, a veto where a change was seen
+// too late to rule out a later no-op by its time.
+func (c Case) otherTool(f store.Fact) bool {
 	return !c.watched() && c.Manager != "" && f.Manager != "" && c.Manager != f.Manager
 }

@@ -19,10 +19,10 @@ func (c Case) timed() Verdict {
 	s := c.suspects()
 	v := Verdict{Kind: Timed, ByTime: true, Heard: len(s.unexplained) > 0, Trail: c.Trail}
 	if !c.watched() || !v.Heard {
-		v.Trail.Blind = c.Seen
+		v.Trail.Blind, v.Heard = c.Seen, !c.watched() && len(s.authors)+len(s.rivals) > 0
 		return v
 	}
-	if c.Op != store.Delete && c.enoughForFollowers(s.authors) {
+	if c.enoughForFollowers(s.authors) {
 		v.Author = agree(s.authors, s.rivals)
 	}
 	// Each change uses up one request. With the oldest taken, a watch that runs

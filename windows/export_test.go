@@ -1,0 +1,79 @@
+package windows
+
+import (
+	"errors"
+	"time"
+
+	"github.com/reverser/reverser/store"
+)
+
+// Step does what Run does between two sleeps. It returns when Run would wake by
+// itself, and whether a change of the last seen state would wake it.
+func (e *Engine) Step() (next time.Time, onLive bool, err error) {
+	for {
+		p, err := e.advance(false)
+		if err != nil || !p.more {
+			return p.at, p.savesWait, err
+		}
+	}
+}
+
+// FailStep does a step's work in a transaction that is then rolled back.
+func (e *Engine) FailStep() error {
+	_, err := e.transact(func(s *step) {
+		s.advance(false)
+		s.check(errors.New("the disk is full"))
+	})
+	return err
+}
+
+// Cyclic says whether some open windows wait for each other.
+func (e *Engine) Cyclic() bool {
+	if e.memory == nil {
+		return false
+	}
+	for _, t := range e.memory.targets {
+		const visiting, done = 1, 2
+		state := map[uint64]int{}
+		var circles func(uint64) bool
+		circles = func(n uint64) bool {
+			if t.open[n] == nil || state[n] != 0 {
+				return state[n] == visiting
+			}
+			state[n] = visiting
+			for _, earlier := range t.open[n].After {
+				if circles(earlier) {
+					return true
+				}
+			}
+			state[n] = done
+			return false
+		}
+		for n := range t.open {
+			if circles(n) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Records counts what the engine keeps in the store for a target, by table, leaving out empty tables.
+func Records(tx *store.Tx, key string) map[string]int {
+	counts := map[string]int{}
+	for scope, tables := range map[string][]string{
+		store.Shared: {string(facts), string(factBatches), string(saves), string(pendingSaves), string(finishedSaves)},
+		key: {
+			string(waiting), string(waitingSince), string(waitingDue), string(waitingNameless),
+			string(openWindows), string(members), string(ledger), string(closedWindows), string(endedWindows),
+		},
+	} {
+		for _, table := range tables {
+			store.Table[struct{}](table).Keys(tx, scope, store.Range{}, func(string) bool {
+				counts[table]++
+				return true
+			})
+		}
+	}
+	return counts
+}
