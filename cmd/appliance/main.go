@@ -21,6 +21,7 @@ import (
 type commands struct {
 	Run     runCommand     `cmd:"" help:"Mirror a namespace into Git."`
 	Save    saveCommand    `cmd:"" help:"Commit your pending changes now, with your own message."`
+	Scan    scanCommand    `cmd:"" help:"Say what each folder of a checkout is, and whether it can be written."`
 	Version versionCommand `cmd:"" help:"Print the version of this build."`
 }
 

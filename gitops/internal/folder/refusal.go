@@ -26,6 +26,7 @@ const (
 	CodeEntryPoint      = "EntryPoint"
 	CodePlacement       = "Placement"
 	CodeUneditable      = "Uneditable"
+	CodeSharedAnchor    = "SharedAnchor"
 	CodeNoDocument      = "NoDocument"
 	CodeShared          = "SharedFile"
 	CodeUnlisted        = "Unlisted"
@@ -63,6 +64,9 @@ func isRefusal(err error) bool {
 // fromEditor turns the YAML editor's error into a refusal.
 func fromEditor(code, file string, err error) *Refusal {
 	if e, ok := errors.AsType[*yamledit.Error](err); ok {
+		if e.Code == yamledit.SharedAnchor {
+			code = CodeSharedAnchor
+		}
 		return &Refusal{Code: code, File: file, Line: e.Line, Message: e.Message}
 	}
 	return &Refusal{Code: code, File: file, Message: err.Error()}

@@ -220,7 +220,7 @@ func (f *Folder) governed(file string) bool {
 
 // unlisted says whether a file lies beside a kustomization that leaves it out.
 func (f *Folder) unlisted(file string) bool {
-	return !kustomize.IsKustomization(file) && f.governed(file) && len(f.repo.graph.Users(file)) == 0
+	return !kustomize.IsKustomization(file) && f.governed(file) && !f.repo.graph.Named(file)
 }
 
 // isResource says whether a root takes a file's documents as objects.

@@ -90,6 +90,9 @@ func (g *Graph) Dirs(dir string) []string {
 	return slices.Sorted(maps.Keys(dirs))
 }
 
+// Named says whether any kustomization names a file or folder.
+func (g *Graph) Named(name string) bool { return len(g.users[name]) > 0 }
+
 // Users lists the folders whose kustomization names a file or folder. A
 // Component that nothing uses is built by no one, and does not count.
 func (g *Graph) Users(name string) []string {

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/reverser/reverser/gitops"
+)
+
+type scanCommand struct {
+	Dir    string `arg:"" optional:"" default:"." help:"A folder of a checkout."`
+	Output string `short:"o" enum:"table,json" default:"table" help:"Print a table or json."`
+}
+
+func (c *scanCommand) Run(_ context.Context, std streams) error {
+	report, err := gitops.Scan(gitops.ScanOptions{Dir: c.Dir})
+	if err != nil {
+		return err
+	}
+	if c.Output == "json" {
+		encoder := json.NewEncoder(std.Out)
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		err = encoder.Encode(report)
+	} else {
+		_, err = io.WriteString(std.Out, scanTable(report))
+	}
+	if err == nil && report.Refused() {
+		return errFindings
+	}
+	return err
+}
+
+// scanTable has a row per folder, and under it a line per reason, which is too long for a column.
+func scanTable(report gitops.ScanReport) string {
+	if len(report.Folders) == 0 {
+		return "No folder here holds manifests. A target can write to an empty folder.\n"
+	}
+	pathWidth, layoutWidth := len("FOLDER"), len("LAYOUT")
+	for _, folder := range report.Folders {
+		pathWidth = max(pathWidth, utf8.RuneCountInString(scanText(folder.Path)))
+		layoutWidth = max(layoutWidth, len(folder.Layout))
+	}
+	var table strings.Builder
+	row := func(path, layout string, verdict gitops.Verdict) {
+		fmt.Fprintf(&table, "%-*s  %-*s  %s\n", pathWidth, path, layoutWidth, layout, verdict)
+	}
+	row("FOLDER", "LAYOUT", "VERDICT")
+	for _, folder := range report.Folders {
+		row(scanText(folder.Path), folder.Layout, folder.Verdict)
+		for _, reason := range folder.Reasons {
+			place := scanText(reason.File)
+			if reason.Line > 0 {
+				place += ":" + strconv.Itoa(reason.Line)
+			}
+			fmt.Fprintf(&table, "  %s [%s] %s\n", place, scanText(reason.Code), scanText(reason.Message))
+		}
+	}
+	return table.String() + "\n" + scanSummary(report) + "\n"
+}
+
+func scanSummary(report gitops.ScanReport) string {
+	counts, partly := map[gitops.Verdict]int{}, 0
+	for _, folder := range report.Folders {
+		counts[folder.Verdict]++
+		if folder.Verdict != gitops.VerdictRefused && slices.ContainsFunc(folder.Reasons, func(r gitops.ScanReason) bool { return r.Refuses }) {
+			partly++
+		}
+	}
+	var parts []string
+	for _, verdict := range []gitops.Verdict{gitops.VerdictEditable, gitops.VerdictReadOnly, gitops.VerdictWriteOnly, gitops.VerdictSkipped, gitops.VerdictRefused} {
+		if counts[verdict] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[verdict], verdict))
+		}
+	}
+	summary := strings.Join(parts, ", ")
+	if partly > 0 {
+		summary += fmt.Sprintf("; %d with a refused file or object", partly)
+	}
+	return summary
+}
+
+// scanText keeps a file's name from moving the cursor or starting a row of its own.
+func scanText(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsGraphic(r) }) {
+		return strconv.QuoteToGraphic(text)
+	}
+	return text
+}

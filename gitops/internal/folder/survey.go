@@ -1,0 +1,169 @@
+package folder
+
+import (
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/reverser/reverser/gitops/internal/kustomize"
+)
+
+// The verdicts on a folder.
+const (
+	Editable  = "editable"
+	ReadOnly  = "read-only"
+	WriteOnly = "write-only"
+	Skipped   = "skipped"
+	Refused   = "refused"
+)
+
+// Report is what a target would find in a folder.
+type Report struct {
+	Path, Layout, Verdict string
+	// Refusals explain a verdict other than editable or write-only. Problems are
+	// refused files and objects, and Notes refuse nothing.
+	Refusals, Problems, Notes []*Refusal
+}
+
+// Survey opens each folder at or under dir that holds manifests, a
+// kustomization or a chart, as a target of any namespace would.
+func Survey(files Files, dir string) ([]Report, error) {
+	repo, err := listRepository(files, dir)
+	if err != nil {
+		return nil, err
+	}
+	dirs, err := folders(repo, dir)
+	if err != nil {
+		return nil, err
+	}
+	reports := make([]Report, len(dirs))
+	for i, dir := range dirs {
+		f, err := open(repo, Options{Path: dir})
+		if err != nil {
+			return nil, err
+		}
+		reports[i] = f.report()
+	}
+	return reports, nil
+}
+
+func folders(repo *repository, top string) ([]string, error) {
+	dirs := map[string]bool{}
+	whole := &Folder{options: Options{Path: top}, repo: repo}
+	for _, name := range repo.under(top) {
+		dir := path.Dir(name)
+		if chart, inChart := repo.chart(name); inChart {
+			if !within(top, chart) {
+				chart = top
+			}
+			dirs[chart] = true
+			continue
+		}
+		// A file that a kustomization here lists is reported with that one.
+		if dirs[dir] || (!kustomize.IsKustomization(name) && whole.governed(name) && !whole.unlisted(name)) {
+			continue
+		}
+		s, err := whole.inspect(name)
+		if err != nil {
+			return nil, err
+		}
+		if kustomize.IsKustomization(name) || len(s.documents) > 0 || s.remarks.concernManifests() {
+			dirs[dir] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(dirs)), nil
+}
+
+// concernManifests is false for broken files of other tools, such as JSON with comments.
+func (r *remarks) concernManifests() bool {
+	if r == nil || r.problem == nil || r.problem.Code != CodeBrokenFile {
+		return r != nil
+	}
+	return r.suspects.all || r.suspects.words["apiVersion"]
+}
+
+func (f *Folder) report() Report {
+	report := Report{Path: f.options.Path, Layout: f.layout(), Verdict: Editable, Refusals: f.Refusals(), Problems: f.Problems()}
+	other := func(code string) bool {
+		return slices.ContainsFunc(report.Refusals, func(r *Refusal) bool { return r.Code != code })
+	}
+	switch {
+	case len(report.Refusals) == 0:
+		if f.allEncrypted() {
+			report.Verdict = WriteOnly
+		}
+	case !other(CodeChart):
+		report.Verdict = Skipped
+	case !other(CodeShared):
+		report.Verdict = ReadOnly
+	default:
+		report.Verdict = Refused
+	}
+	// A folder that is refused for a broken file need not name it twice.
+	report.Problems = slices.DeleteFunc(report.Problems, func(p *Refusal) bool {
+		foreign := p.Code == CodeBrokenFile && f.index.remarked[p.File] != nil && !f.index.remarked[p.File].concernManifests()
+		return foreign || slices.ContainsFunc(report.Refusals, func(r *Refusal) bool { return r.File == p.File && r.Code == p.Code })
+	})
+	if len(report.Refusals) == 0 {
+		report.Notes = f.notes()
+	}
+	return report
+}
+
+func (f *Folder) layout() string {
+	dir, graph := f.options.Path, f.repo.graph
+	if _, inChart := f.repo.chart(dir); inChart {
+		return "helm-chart"
+	}
+	switch {
+	case graph.File(dir) == "":
+		return "plain"
+	case graph.IsComponent(dir):
+		return "kustomize-component"
+	case len(f.roots[0].tree.Layers()) > 1:
+		return "kustomize-overlay"
+	case len(graph.Overlays(dir)) > 0:
+		return "kustomize-base"
+	}
+	return "kustomize"
+}
+
+func (f *Folder) allEncrypted() bool {
+	some := false
+	for _, r := range f.index.remarked {
+		some = some || slices.ContainsFunc(r.notes, func(note *Refusal) bool { return note.Code == CodeEncrypted })
+	}
+	for _, s := range f.index.files {
+		if slices.ContainsFunc(s.documents, func(doc manifest) bool { return !doc.encrypted }) {
+			return false
+		}
+	}
+	for _, r := range f.roots {
+		if slices.ContainsFunc(r.tree.Sources, func(s *kustomize.Source) bool { return !isEncrypted(s.Value) }) {
+			return false
+		}
+	}
+	return some
+}
+
+func (f *Folder) notes() []*Refusal {
+	var notes []*Refusal
+	for _, r := range f.index.remarked {
+		notes = append(notes, r.notes...)
+	}
+	for name := range f.index.files {
+		if f.unlisted(name) && f.repo.graph.File(path.Dir(name)) != "" {
+			notes = append(notes, refuse(CodeUnlisted, name, 0, "no kustomization lists this file, so it is neither applied nor edited; add it to resources, or delete it"))
+		} else if shared := f.sharedFile(nil, name); shared != nil && !f.governed(name) {
+			notes = append(notes, shared)
+		}
+	}
+	for _, r := range f.roots {
+		for _, source := range r.tree.Sources {
+			if shared := f.sharedFile(r, source.File); shared != nil && within(f.options.Path, source.File) {
+				notes = append(notes, shared)
+			}
+		}
+	}
+	return inOrder(notes)
+}

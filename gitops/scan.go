@@ -1,0 +1,108 @@
+package gitops
+
+import (
+	"fmt"
+	"path/filepath"
+
+	"github.com/reverser/reverser/gitops/internal/folder"
+)
+
+// Verdict says what a target could do with a folder.
+type Verdict string
+
+// The verdicts of [Scan].
+const (
+	// VerdictEditable folders take edits, new objects and removals.
+	VerdictEditable Verdict = folder.Editable
+	// VerdictReadOnly folders are bases of other kustomizations.
+	VerdictReadOnly Verdict = folder.ReadOnly
+	// VerdictWriteOnly folders hold SOPS files only, which are replaced whole.
+	VerdictWriteOnly Verdict = folder.WriteOnly
+	// VerdictSkipped folders are Helm charts.
+	VerdictSkipped Verdict = folder.Skipped
+	// VerdictRefused folders stall a target until they are changed in Git.
+	VerdictRefused Verdict = folder.Refused
+)
+
+// ScanOptions say what to scan.
+type ScanOptions struct {
+	// Dir is a folder on disk. Empty means the working directory.
+	Dir string
+}
+
+// ScanReport is the result of [Scan]. Its paths are relative to the scanned folder, with forward slashes.
+type ScanReport struct {
+	Folders []ScannedFolder `json:"folders"`
+}
+
+// ScannedFolder is a folder as a target with that path would see it, subfolders included.
+type ScannedFolder struct {
+	Path string `json:"path"`
+	// Layout is plain, kustomize, kustomize-base, kustomize-overlay, kustomize-component or helm-chart.
+	Layout  string       `json:"layout"`
+	Verdict Verdict      `json:"verdict"`
+	Reasons []ScanReason `json:"reasons"`
+}
+
+// ScanReason explains a verdict, or names a file that is an exception to it.
+type ScanReason struct {
+	// Code is a kustomization field's own name, or a word such as RemoteBase.
+	Code    string `json:"code"`
+	File    string `json:"file"`
+	Line    int    `json:"line,omitempty"`
+	Message string `json:"message"`
+	// Refuses is set if this refuses the folder, or a file or an object in it.
+	Refuses bool `json:"refuses,omitempty"`
+}
+
+// Scan says of each folder with manifests what it is and whether it can be
+// written, by the writer's own rules. What else builds a file is judged from the
+// whole Git checkout around the folder. Scan needs no cluster and no network.
+func Scan(options ScanOptions) (ScanReport, error) {
+	files, top, err := folder.Checkout(filepath.Clean(options.Dir))
+	if err != nil {
+		return ScanReport{}, err
+	}
+	surveyed, err := folder.Survey(files, top)
+	if err != nil {
+		return ScanReport{}, fmt.Errorf("cannot read the checkout: %w", err)
+	}
+	report := ScanReport{Folders: make([]ScannedFolder, len(surveyed))}
+	for i, found := range surveyed {
+		report.Folders[i] = scannedFolder(top, found)
+	}
+	return report, nil
+}
+
+func scannedFolder(top string, found folder.Report) ScannedFolder {
+	relative := func(name string) string {
+		if rel, err := filepath.Rel(top, name); err == nil {
+			return filepath.ToSlash(rel)
+		}
+		return name
+	}
+	scanned := ScannedFolder{Path: relative(found.Path), Layout: found.Layout, Verdict: Verdict(found.Verdict), Reasons: []ScanReason{}}
+	add := func(refusals []*folder.Refusal, refuses bool) {
+		for _, r := range refusals {
+			scanned.Reasons = append(scanned.Reasons, ScanReason{
+				Code: r.Code, File: relative(r.File), Line: r.Line, Message: r.Message, Refuses: refuses && r.Code != folder.CodeShared,
+			})
+		}
+	}
+	add(found.Refusals, scanned.Verdict == VerdictRefused)
+	add(found.Problems, true)
+	add(found.Notes, false)
+	return scanned
+}
+
+// Refused says whether any folder, file or object is refused.
+func (r ScanReport) Refused() bool {
+	for _, scanned := range r.Folders {
+		for _, reason := range scanned.Reasons {
+			if reason.Refuses {
+				return true
+			}
+		}
+	}
+	return false
+}
