@@ -3,8 +3,8 @@ package windows_test
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -159,7 +159,7 @@ func readRecording(t *testing.T, dir, auditFile string) recording {
 			c.Op, c.Labels, rec.authors[c.Version] = store.Delete, meta.Labels, truth.DeletionRequestedBy
 		case !known:
 			c.Op, c.GenerateName = store.Create, meta.GenerateName
-		case fmt.Sprint(e.Object.Spec, e.Object.Data, meta.Labels) == fmt.Sprint(before.Object.Spec, before.Object.Data, before.Object.Metadata.Labels):
+		case bytes.Equal(e.Object.Spec, before.Object.Spec) && bytes.Equal(e.Object.Data, before.Object.Data) && maps.Equal(meta.Labels, before.Object.Metadata.Labels):
 			continue
 		}
 		rec.changes = append(rec.changes, c)

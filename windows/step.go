@@ -11,11 +11,11 @@ import (
 // batch bounds each kind of work in one transaction, and with it memory and the time that others wait.
 const batch = 2048
 
-// shared is the engine's own record in the Shared scope, under recordKey.
-const (
-	shared    store.Table[sharedRecord] = "windows/shared"
-	recordKey                           = "record"
-)
+// shared is the engine's own record in the Shared scope.
+const shared store.Table[sharedRecord] = "windows/shared"
+
+// recordKey is the key of a table that has only one record.
+const recordKey = "record"
 
 type sharedRecord struct {
 	// Alive is the time of the last transaction.

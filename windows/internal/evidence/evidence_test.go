@@ -15,10 +15,10 @@ var seen = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 type tweak = func(*store.Fact)
 
 // fact is a request between two times, in milliseconds from when the change was seen.
-func fact(user, verb string, began, ended time.Duration, tweaks ...tweak) store.Fact {
+func fact(user, verb string, began, ended int, tweaks ...tweak) store.Fact {
 	f := store.Fact{
 		Type: "configmaps", Name: "cart", Verb: verb, Code: 200, Actor: store.Actor{Username: user},
-		Began: seen.Add(began * ms), Ended: seen.Add(ended * ms),
+		Began: seen.Add(time.Duration(began) * ms), Ended: seen.Add(time.Duration(ended) * ms),
 	}
 	for _, t := range tweaks {
 		t(&f)
@@ -144,7 +144,7 @@ func TestJudge(t *testing.T) {
 func TestALateWatchMakesNoWrongAuthor(t *testing.T) {
 	users := []string{"alice", "bob", "carol"}
 	var facts []store.Fact
-	for i := range time.Duration(12) {
+	for i := range 12 {
 		facts = append(facts, fact(users[i%3], "patch", i*1000-5, i*1000))
 	}
 	for late := time.Duration(0); late <= MinReach; late += 50 * ms {
