@@ -52,8 +52,20 @@ type Fact struct {
 	Terminating bool `json:"terminating,omitempty"`
 	// MaybeDryRun marks a deletion whose options were not audited. Those may have asked for a dry run.
 	MaybeDryRun bool `json:"maybeDryRun,omitempty"`
-	// Collection is set for deletecollection.
+	// Collection is set for deletecollection, unless audit gave neither its selectors nor its objects.
 	Collection *Collection `json:"collection,omitempty"`
+	// Stamp is set for a create, update or patch without a Version, if the stamp policy saw it.
+	Stamp *Stamp `json:"stamp,omitempty"`
+}
+
+// Stamp is what admission saw of a write's first attempt. The API server repeats
+// an attempt that met a newer version, and the stamp does not show that.
+type Stamp struct {
+	UID string `json:"uid"`
+	// PreviousVersion is empty for a creation.
+	PreviousVersion string `json:"previousVersion,omitempty"`
+	// Unchanged says that the attempt left the object as it was.
+	Unchanged bool `json:"unchanged,omitempty"`
 }
 
 // Collection says which objects one request deleted.
