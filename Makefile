@@ -2,7 +2,7 @@
 
 TOOLS := go run ./e2e/cmd/tools
 
-.PHONY: build demo test lint generate tools
+.PHONY: build demo kind-demo test lint generate tools
 
 # One static binary in bin/. VERSION=v1.2.3 names the build.
 build:
@@ -12,6 +12,10 @@ build:
 demo:
 	@echo 'Compiling; the first time takes a few minutes.' >&2
 	@go run ./e2e/demo $(if $(filter-out 0,$(KEEP)),-keep)
+
+# The image and both charts on a kind cluster. It needs docker, kind, kubectl, helm and openssl.
+kind-demo:
+	@helm/kind/demo.sh
 
 # Go's test cache cannot see the programs that tests run, so it is off.
 # Narrow a run with PACKAGES=./sink TESTFLAGS='-race -run Corpus'.

@@ -1,0 +1,93 @@
+{{- $types := include "appliance.types" . | fromJsonArray }}
+{{- $generated := compact (list (include "appliance.generatedSigningSecret" .) (include "appliance.generatedAgeSecret" .)) }}
+{{- $named := dict "secrets" (concat $generated (list .Values.git.secretName .Values.signing.secretName .Values.encryption.secretName)) "configmaps" list }}
+{{- with .Values.provider.knownHostsRef }}
+  {{- $resource := printf "%ss" (.kind | default "ConfigMap" | lower) }}
+  {{- $_ := set $named $resource (append (get $named $resource) .name) }}
+{{- end }}
+{{- $groups := dict }}
+{{- range without $types "*" }}
+  {{- $parts := splitList "." . }}
+  {{- $group := join "." (rest $parts) }}
+  {{- $_ := set $groups $group (append (get $groups $group | default list) (first $parts)) }}
+{{- end }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "appliance.metadata" (list . "gitops-reverser") | nindent 2 }}
+---
+# Nobody can grant more than they hold, so every rule here is one that the admin role has.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "appliance.metadata" (list . "gitops-reverser") | nindent 2 }}
+rules:
+  {{- range $group, $resources := $groups }}
+  - apiGroups: [{{ toJson $group }}]
+    resources: {{ toJson $resources }}
+    verbs: [get, list, watch]
+  {{- end }}
+  # To tell a namespace that is being deleted from a team that deletes its objects.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [{{ .Release.Namespace | quote }}]
+    verbs: [get]
+  # To tell an autoscaler's replicas from a person's.
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list]
+  {{- range $resource, $names := $named }}
+  {{- with compact $names }}
+  - apiGroups: [""]
+    resources: [{{ $resource }}]
+    resourceNames: {{ toJson (uniq .) }}
+    verbs: [get, watch]
+  {{- end }}
+  {{- end }}
+  {{- with $generated }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: {{ toJson . }}
+    verbs: [update]
+  {{- end }}
+  {{- if eq (include "appliance.mode" .) "resources" }}
+  - apiGroups: [configbutler.ai]
+    resources: [gitproviders, gittargets, watchrules, commitrequests]
+    verbs: [get, list, watch]
+  - apiGroups: [configbutler.ai]
+    resources: [gitproviders/status, gittargets/status, watchrules/status, commitrequests/status]
+    verbs: [patch]
+  - apiGroups: [configbutler.ai]
+    resources: [commitrequests]
+    verbs: [delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [gitops-reverser]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  {{- end }}
+  {{- range .Values.rbac.extraRules }}
+  - {{ toJson . }}
+  {{- end }}
+{{- $bindings := dict "gitops-reverser" (list "Role" "gitops-reverser") }}
+{{- if has "*" $types }}{{ $_ := set $bindings "gitops-reverser-view" (list "ClusterRole" "view") }}{{ end }}
+{{- range $name, $role := $bindings }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "appliance.metadata" (list $ $name) | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ first $role }}
+  name: {{ last $role }}
+subjects:
+  - kind: ServiceAccount
+    name: gitops-reverser
+    namespace: {{ $.Release.Namespace | quote }}
+{{- end }}

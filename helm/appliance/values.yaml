@@ -1,0 +1,127 @@
+# Every object is called gitops-reverser, or starts with that, whatever the release's
+# name: a namespace has one appliance, and the relay finds it by that name.
+
+git:
+  # https://host/path, ssh://user@host:port/path or user@host:path. It may be empty
+  # where the CRDs exist and you write your own GitProviders, GitTargets and WatchRules.
+  url: ""
+  # A Secret in this namespace: username and password, or ssh-privatekey and known_hosts.
+  secretName: ""
+  branch: main
+  # The folder to write. Empty is the namespace's name, and "." is the root.
+  path: ""
+
+# The types to mirror, as plural.group. The appliance's Role is derived from this list,
+# so you must be able to read them yourself. "*" binds the cluster's view role, and
+# mirrors every type in it that people author.
+watch:
+  - configmaps
+  - services
+  - serviceaccounts
+  - persistentvolumeclaims
+  - deployments.apps
+  - statefulsets.apps
+  - daemonsets.apps
+  - cronjobs.batch
+  - jobs.batch
+  - ingresses.networking.k8s.io
+  - networkpolicies.networking.k8s.io
+  - horizontalpodautoscalers.autoscaling
+  - poddisruptionbudgets.policy
+
+# More of the GitProvider's spec: knownHostsRef, allowedBranches, push, commit.committer.
+provider: {}
+# More of the GitTarget's spec: suspend, commit, placement, prune, ignore, kustomize, journal.
+target: {}
+
+# Where the provider, target and rule are kept: "resources" in the cluster, a "file"
+# in a ConfigMap, or "auto", which is resources if their CRDs are installed.
+configMode: auto
+
+signing:
+  # Sign commits with an SSH key.
+  enabled: false
+  # Your Secret with signing.key. Without one, a key is generated into the Secret
+  # gitops-reverser-signing, which outlives the release.
+  secretName: ""
+
+encryption:
+  # Mirror Secrets too, as SOPS files. This lets the appliance read all of them.
+  enabled: false
+  # Public age keys (age1…) that can decrypt.
+  recipients: []
+  # Your Secret with identities under *.agekey. With neither this nor recipients, an
+  # identity is generated into the Secret gitops-reverser-age, which outlives the release.
+  secretName: ""
+
+audit:
+  # Take audit events and admission reviews, to name authors and submitters of saves.
+  enabled: false
+  # How events arrive, which sets the longest wait for one:
+  # webhook 3s, gke 2m, eks 10m, aks 15m.
+  source: webhook
+  # Another wait than the source's, such as 45s.
+  grace: ""
+  # Your Secret with the key token. Without one, the chart makes a token.
+  tokenSecretName: ""
+  # Your Secret with tls.crt, tls.key and ca.crt, for gitops-reverser.<namespace>.svc.
+  # Without one, the chart makes a certificate that lasts ten years.
+  tlsSecretName: ""
+
+image:
+  # No image is published: build the Dockerfile and push it to a registry of yours.
+  repository: gitops-reverser
+  # Empty is the chart's appVersion. It may end in @sha256:….
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The volume for unpushed work and the Git cache. Kubernetes refuses to change these
+# on an installed StatefulSet.
+storage:
+  size: 2Gi
+  # Empty is the cluster's default class.
+  className: ""
+
+rbac:
+  # More rules for the Role, for the types and Secrets of resources that you write yourself.
+  extraRules: []
+
+networkPolicy:
+  # Admit only the peers below to the pod. Egress is not limited.
+  enabled: false
+  auditFrom:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: gitops-reverser-system
+  metricsFrom:
+    - podSelector: {}
+
+resources:
+  requests:
+    cpu: 50m
+    memory: 128Mi
+  limits:
+    memory: 512Mi
+
+# Set the three ids to null where the cluster assigns them.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile:
+    type: RuntimeDefault
+
+# More flags for "appliance run", such as --log-format=json.
+extraArgs: []
+# More environment variables, such as {name: HTTPS_PROXY, value: …}.
+extraEnv: []
+
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""

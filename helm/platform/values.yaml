@@ -1,0 +1,71 @@
+# With no values, the chart installs the CRDs and their roles, and runs nothing.
+
+relay:
+  # Run the relay, which gives each team its own part of the cluster's audit events.
+  enabled: false
+  # The teams to serve, such as [{namespace: shop}]. Each needs a copy of its route
+  # Secret in the relay's namespace, called route-<namespace> unless the entry has a
+  # secretName. A team whose Secret is missing gets no events and harms no other.
+  routes: []
+  replicas: 2
+  service:
+    type: ClusterIP
+    # An API server seldom resolves the names of Services, so choose a free address
+    # of the cluster's service range.
+    clusterIP: ""
+    annotations: {}
+  # The host:port in the API server's webhook kubeconfig. Empty is service.clusterIP
+  # if that is set, and otherwise the Service's name.
+  address: ""
+  # Your Secret with the key token, which senders of audit events must show. Without
+  # one, the chart makes a token, and a webhook kubeconfig that holds it.
+  tokenSecretName: ""
+  # Your Secret with tls.crt, tls.key and ca.crt, for gitops-reverser-relay.<namespace>.svc.
+  # Without one, the chart makes a certificate that lasts ten years.
+  tlsSecretName: ""
+  # Its authority in PEM form, for when the chart cannot read that Secret.
+  caBundle: ""
+  resources:
+    requests:
+      cpu: 50m
+      memory: 64Mi
+    limits:
+      memory: 256Mi
+  # Set the two ids to null where the cluster assigns them.
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    seccompProfile:
+      type: RuntimeDefault
+  # More flags for "appliance relay".
+  extraArgs: []
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+webhook:
+  # With the relay, show it the new CommitRequests of routed namespaces, so that saves
+  # have a submitter. The webhook refuses nothing, and is skipped when the relay is down.
+  enabled: true
+  # The token in the webhook's path: 32 to 63 lower-case letters and digits. Without
+  # one, the chart makes it. It is of no use for sending audit events.
+  token: ""
+
+stampPolicy:
+  # Have the API server note an object's identity in its audit events. That names
+  # authors where only Metadata is audited: for Secrets, and on managed clusters.
+  enabled: false
+  # The namespaces in which it does so. Empty is all.
+  namespaceSelector: {}
+
+image:
+  # No image is published: build the Dockerfile and push it to a registry of yours.
+  repository: gitops-reverser
+  # Empty is the chart's appVersion. It may end in @sha256:….
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
