@@ -1,6 +1,7 @@
 package gitops
 
 import (
+	"github.com/reverser/reverser/gitops/internal/crdcheck"
 	"github.com/reverser/reverser/internal/object"
 	"github.com/reverser/reverser/store"
 )
@@ -15,6 +16,9 @@ type schemas struct {
 
 type schema struct {
 	shape *object.Shape
+	// gate is nil unless a CRD defines the type. warned says that its failure was logged.
+	gate   *crdcheck.Schema
+	warned bool
 }
 
 func newSchemas(s *store.Store) *schemas {
@@ -35,7 +39,7 @@ func (s *schemas) of(t store.Type) (*schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	parsed := &schema{}
+	parsed := &schema{gate: gateFor(stored)}
 	if found {
 		if parsed.shape, err = object.ParseShape(stored.OpenAPI); err != nil {
 			return nil, err

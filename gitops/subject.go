@@ -148,6 +148,9 @@ func (s *subject) edit(edits []object.Edit) (*cause, error) {
 	if len(changed) == 0 {
 		return nil, nil
 	}
+	if refusal, err := s.vetResult(want); refusal != nil || err != nil {
+		return refusal, err
+	}
 	refusal, err := s.try(func() error { return s.folder.Update(s.id, want, s.to.Shape) })
 	if refusal == nil && err == nil {
 		s.doc.Object = want
@@ -191,6 +194,7 @@ func (s *subject) remove() error {
 	if held := s.hold(); held != "" {
 		s.setNote(s.change.Object, note{Held: held})
 		s.change.refusal = fmt.Sprintf("the document of %s stays: %s", s.id, held)
+		s.held = append(s.held, s.change.refusal)
 		return nil
 	}
 	refusal, err := s.blocked, error(nil)

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/reverser/reverser/gitops"
+)
+
+type checkCommand struct {
+	Paths          []string `arg:"" optional:"" name:"path" help:"Files and folders of manifests. The default is the working directory."`
+	CRD            []string `name:"crd" sep:"none" placeholder:"PATH" help:"A file or folder of CustomResourceDefinitions. Repeat it for more."`
+	FromCluster    bool     `help:"Take the schemas that no file has from the cluster's OpenAPI."`
+	AllowVariables bool     `help:"Report nothing that filling in a variable at apply time might clear."`
+	Output         string   `short:"o" enum:"text,json,github" default:"text" help:"Print text, json, or annotations for github."`
+
+	Cluster clusterFlags `embed:""`
+}
+
+func (c *checkCommand) Run(ctx context.Context, std streams) error {
+	for _, path := range slices.Concat(c.Paths, c.CRD) {
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			return usagef("%q does not exist", path)
+		}
+	}
+	options := gitops.CheckOptions{Paths: c.Paths, CRDs: c.CRD, AllowVariables: c.AllowVariables}
+	if c.FromCluster {
+		var err error
+		if options.Cluster, _, err = c.Cluster.load(); err != nil {
+			return err
+		}
+	}
+	report, err := gitops.Check(ctx, options)
+	if err == nil {
+		err = c.print(std.Out, report)
+	}
+	switch {
+	case err != nil || report.Passed():
+		return err
+	case len(report.Findings) > 0:
+		return errFindings
+	case report.NoSchema > 0:
+		return errors.New("nothing was checked, as no document has a schema; give the CRDs with --crd or --from-cluster")
+	}
+	return errors.New("nothing was checked; name a file or folder that holds custom resources")
+}
+
+func (c *checkCommand) print(out io.Writer, report gitops.CheckReport) error {
+	if c.Output == "json" {
+		encoder := json.NewEncoder(out)
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(report)
+	}
+	line := findingLine
+	if c.Output == "github" {
+		line = findingAnnotation
+	}
+	var text strings.Builder
+	for _, f := range report.Findings {
+		text.WriteString(line(f) + "\n")
+	}
+	text.WriteString(checkSummary(report) + "\n")
+	if len(report.NoSchemaTypes) > 0 {
+		// A runner takes ##[ for a command anywhere in a line, and these names come from the files.
+		types := strings.ReplaceAll(strings.Join(report.NoSchemaTypes, ", "), "##[", "## [")
+		text.WriteString("No schema for: " + scanText(types) + "\n")
+	}
+	_, err := io.WriteString(out, text.String())
+	return err
+}
+
+func findingLine(f gitops.CheckFinding) string {
+	place := scanText(f.File)
+	if f.Line > 0 {
+		place += ":" + strconv.Itoa(f.Line)
+	}
+	return place + ": " + scanText(findingText(f))
+}
+
+func findingText(f gitops.CheckFinding) string {
+	text := f.Message
+	if f.Field != "" {
+		text = f.Field + ": " + text
+	}
+	if f.Kustomization != "" {
+		text += " (in the render of " + f.Kustomization + ")"
+	}
+	return text
+}
+
+// What a workflow command of GitHub Actions needs escaped, in its message and in a property.
+var (
+	annotationMessage  = strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A")
+	annotationProperty = strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A", ":", "%3A", ",", "%2C")
+)
+
+func findingAnnotation(f gitops.CheckFinding) string {
+	properties := "file=" + annotationProperty.Replace(filepath.ToSlash(f.File))
+	if f.Line > 0 {
+		properties += ",line=" + strconv.Itoa(f.Line)
+	}
+	if f.Object != "" {
+		properties += ",title=" + annotationProperty.Replace(f.Object)
+	}
+	return "::error " + properties + "::" + annotationMessage.Replace(findingText(f))
+}
+
+func checkSummary(report gitops.CheckReport) string {
+	count := func(n int, noun string) string {
+		if n != 1 {
+			noun += "s"
+		}
+		return strconv.Itoa(n) + " " + noun
+	}
+	total, parts := 0, []string(nil)
+	for _, reason := range []struct{ key, noun string }{
+		{"sops", "SOPS document"}, {"charts", "chart"}, {"links", "link"}, {"unlisted", "unlisted file"},
+	} {
+		if n := report.Skipped[reason.key]; n > 0 {
+			total, parts = total+n, append(parts, count(n, reason.noun))
+		}
+	}
+	summary := fmt.Sprintf("%s: %d checked, %d without a schema, %d skipped", count(len(report.Findings), "finding"), report.Checked, report.NoSchema, total)
+	if total > 0 {
+		summary += " (" + strings.Join(parts, ", ") + ")"
+	}
+	return summary
+}

@@ -1,0 +1,127 @@
+package gitops
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/reverser/reverser/gitops/internal/crdcheck"
+	"github.com/reverser/reverser/internal/object"
+)
+
+// CheckOptions say what to check, and where the schemas come from: first CRDs,
+// then the definitions among the checked files, then Cluster.
+type CheckOptions struct {
+	// Paths are files and folders. None means the working directory.
+	Paths []string
+	// CRDs are files and folders that hold CustomResourceDefinitions.
+	CRDs []string
+	// Cluster, unless nil, is asked for its OpenAPI. Nothing is sent to it.
+	Cluster *rest.Config
+	// AllowVariables leaves out the findings that filling in ${VAR} tokens might clear.
+	AllowVariables bool
+}
+
+// CheckReport is the result of [Check].
+type CheckReport struct {
+	Findings []CheckFinding `json:"findings"`
+	// Checked counts the documents that were judged, and NoSchema those that could
+	// not be, built-in kinds among them.
+	Checked  int `json:"checked"`
+	NoSchema int `json:"noSchema"`
+	// NoSchemaTypes names the latter's types, as "apps/v1 Deployment".
+	NoSchemaTypes []string `json:"noSchemaTypes"`
+	// Skipped counts what was passed over, by reason: sops (documents), charts,
+	// links (symbolic ones and submodules) and unlisted (files that their kustomization does not use).
+	Skipped map[string]int `json:"skipped"`
+}
+
+// CheckFinding is one reason why a file could not be applied.
+type CheckFinding struct {
+	// File starts as the path that was given does. Line is 0 for the file as a whole.
+	File string `json:"file"`
+	Line int    `json:"line,omitempty"`
+	// Object is Kind/name, and empty for a file that cannot be read or built.
+	Object  string `json:"object,omitempty"`
+	Field   string `json:"field,omitempty"`
+	Message string `json:"message"`
+	// Kustomization is the folder in whose render the finding is, or the first of them.
+	Kustomization string `json:"kustomization,omitempty"`
+}
+
+// Passed says whether something was checked and nothing found.
+func (r CheckReport) Passed() bool { return r.Checked > 0 && len(r.Findings) == 0 }
+
+// Check says whether an API server would accept the custom resources in files and
+// folders. A kustomization is judged by its render. What is wrong with the
+// checked files is a finding; an error means that the check could not be made.
+func Check(ctx context.Context, options CheckOptions) (CheckReport, error) {
+	schemas, err := newCheckSchemas(options)
+	if err != nil {
+		return CheckReport{}, err
+	}
+	found := newCollection()
+	if len(options.Paths) == 0 {
+		options.Paths = []string{"."}
+	}
+	for _, path := range options.Paths {
+		if err := found.add(ctx, path); err != nil {
+			return CheckReport{}, err
+		}
+	}
+	for _, m := range found.manifests {
+		schemas.offer(m)
+	}
+	report := CheckReport{Findings: found.findings, Skipped: found.skipped}
+	missing := map[string]bool{}
+	for _, m := range found.manifests {
+		schema, served, err := schemas.of(ctx, m)
+		if err = cmp.Or(ctx.Err(), err); err != nil {
+			return CheckReport{}, err
+		}
+		if schema == nil && served == nil {
+			report.NoSchema++
+			missing[object.String(m.value, "apiVersion")+" "+object.String(m.value, "kind")] = true
+			continue
+		}
+		report.Checked++
+		report.Findings = append(report.Findings, m.repeatedKeys()...)
+		for _, f := range judge(m.value, schema, served, options.AllowVariables) {
+			report.Findings = append(report.Findings, m.place(f))
+		}
+	}
+	report.NoSchemaTypes = append([]string{}, slices.Sorted(maps.Keys(missing))...)
+	report.Findings = inFileOrder(report.Findings)
+	return report, nil
+}
+
+// judge takes a nil schema for a version that is not among those served.
+func judge(obj object.Object, schema *crdcheck.Schema, served []string, allowVariables bool) []crdcheck.Finding {
+	if schema == nil {
+		return []crdcheck.Finding{{Field: "apiVersion", Steps: []string{"apiVersion"}, Message: fmt.Sprintf(
+			"%s is not served in version %q; served versions: %s", obj["kind"], obj["apiVersion"], cmp.Or(strings.Join(served, ", "), "none"))}}
+	}
+	check := schema.Check
+	if allowVariables {
+		check = schema.CheckTemplate
+	}
+	findings, err := check(obj)
+	if err != nil {
+		return []crdcheck.Finding{{Message: fmt.Sprintf("%v; correct the CustomResourceDefinition of %s", err, obj["kind"])}}
+	}
+	return findings
+}
+
+// inFileOrder also makes one finding of a base's fault that each overlay repeats.
+func inFileOrder(findings []CheckFinding) []CheckFinding {
+	compare := func(a, b CheckFinding) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Field, b.Field), cmp.Compare(a.Message, b.Message))
+	}
+	slices.SortStableFunc(findings, compare)
+	return slices.CompactFunc(findings, func(a, b CheckFinding) bool { return compare(a, b) == 0 })
+}
