@@ -45,6 +45,9 @@ func (f *Folder) inspect(name string) (summary, error) {
 		return summary{remarks: &remarks{mark: mark}}, nil
 	case mode&fs.ModeSymlink != 0:
 		problem := refuse(CodeSymlink, name, 0, "this is a symbolic link, which is never followed; replace it with the file itself")
+		if kustomize.IsKustomization(name) {
+			return summary{remarks: marked(problem)}, nil
+		}
 		return summary{remarks: &remarks{problem: problem, suspects: suspectsByName(name)}}, nil
 	case !mode.IsRegular():
 		return summary{}, nil
@@ -75,6 +78,10 @@ func marked(mark *Refusal) *remarks {
 	return &remarks{mark: mark}
 }
 
+func writeOnly(name string) *Refusal {
+	return refuse(CodeEncrypted, name, 0, "a SOPS file is never decrypted; it is replaced whole")
+}
+
 func valuesFile(name string) summary {
 	problem := refuse(CodeValuesFile, name, 0, "a values file is input to a chart and is never edited; move the values into the HelmRelease or Application to make them editable")
 	return summary{remarks: &remarks{problem: problem}}
@@ -85,12 +92,9 @@ func (f *Folder) summarize(name string, src []byte, docs []yamledit.Document) su
 	var r remarks
 	for position, doc := range docs {
 		id, encrypted := object.Identify(doc.Value), isEncrypted(doc.Value)
-		if encrypted {
-			r.notes = append(r.notes, refuse(CodeEncrypted, name, 0, "a SOPS file is never decrypted; it is replaced whole"))
-		}
 		if !isManifest(doc.Value) {
 			if s.mixed = true; encrypted {
-				r.suspects = suspectsByName(name)
+				r.suspects, r.notes = suspectsByName(name), append(r.notes, writeOnly(name))
 			}
 			continue
 		}

@@ -137,6 +137,7 @@ func (f *Folder) allEncrypted() bool {
 		if slices.ContainsFunc(s.documents, func(doc manifest) bool { return !doc.encrypted }) {
 			return false
 		}
+		some = true
 	}
 	for _, r := range f.roots {
 		if slices.ContainsFunc(r.tree.Sources, func(s *kustomize.Source) bool { return !isEncrypted(s.Value) }) {
@@ -151,7 +152,10 @@ func (f *Folder) notes() []*Refusal {
 	for _, r := range f.index.remarked {
 		notes = append(notes, r.notes...)
 	}
-	for name := range f.index.files {
+	for name, s := range f.index.files {
+		if slices.ContainsFunc(s.documents, func(doc manifest) bool { return doc.encrypted }) {
+			notes = append(notes, writeOnly(name))
+		}
 		if f.unlisted(name) && f.repo.graph.File(path.Dir(name)) != "" {
 			notes = append(notes, refuse(CodeUnlisted, name, 0, "no kustomization lists this file, so it is neither applied nor edited; add it to resources, or delete it"))
 		} else if shared := f.sharedFile(nil, name); shared != nil && !f.governed(name) {

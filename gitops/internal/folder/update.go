@@ -129,15 +129,19 @@ func (u *update) throughReplicas(d *draft, want object.Object) (rest object.Obje
 	origin, layer := u.source.ReplicasOrigin(), u.root.tree.Root
 	switch {
 	case origin.Entry != nil && u.folder.ownsLayer(u.root, origin.Entry):
-		if layer = origin.Entry; count == nil {
-			return want, true, d.removeEntry(layer, "replicas", u.id.Name)
-		}
+		layer = origin.Entry
 	case count == nil, origin == kustomize.Origin{} && u.inPlace, origin.Patch != nil && u.folder.ownsPatch(u.root, origin.Patch):
 		return want, false, nil
 	}
 	rest, spec := maps.Clone(want), maps.Clone(object.Map(want, "spec"))
 	if spec["replicas"], rest["spec"] = had, spec; had == nil {
 		delete(spec, "replicas")
+	}
+	if count == nil {
+		if u.inPlace {
+			rest = want // the document's own count has to go as well
+		}
+		return rest, true, d.removeEntry(layer, "replicas", u.id.Name)
 	}
 	return rest, true, d.editEntry(layer, "replicas", u.id.Name, func(entry object.Object) { entry["count"] = count })
 }
@@ -239,7 +243,7 @@ func (u *update) withoutLeaks(base *draft, before, after object.Object, only []s
 // missed returns what a render still lacks of the wanted object.
 func (u *update) missed(p *proof, edits []object.Edit) []object.Edit {
 	got := p.built[u.key()]
-	if got != nil && slices.ContainsFunc(u.source.Layer.Chain(), func(l *kustomize.Layer) bool { return len(l.Patches) > 0 }) || len(p.tree.Root.Patches) > 0 {
+	if slices.ContainsFunc(p.tree.Layers(), func(l *kustomize.Layer) bool { return len(l.Patches) > 0 }) {
 		reordered := func(list object.Path) bool {
 			return slices.ContainsFunc(edits, func(e object.Edit) bool { return e.Path.Covers(list) && len(e.Path) == len(list) })
 		}
@@ -268,7 +272,11 @@ func (u *update) explain(field object.Path) *Refusal {
 		return refuse("patches", owner.File, owner.Line, "%s of %s is set by this patch; %s", field, u.id, orPatch)
 	}
 	_, line := u.folder.Line(u.id, field, u.shape)
-	return refuse(readOnly.Code, u.file, line, "%s of %s is inherited from a base, which is never edited; %s", field, u.id, orPatch)
+	source := "is inherited from outside the target's path"
+	if readOnly.Code == CodeShared {
+		source = "is in a file that is built more than once"
+	}
+	return refuse(readOnly.Code, u.file, line, "%s of %s %s; %s", field, u.id, source, orPatch)
 }
 
 // transformerOf names the field of a kustomization that overrides a field of an object, if one does.

@@ -188,13 +188,17 @@ func (l *loader) follow(layer *Layer, ref reference) (name string, isDir, ok boo
 	case !inside:
 		fail(CodeOutside, "which lies outside the repository; copy it in")
 	case !there || ref.text == "":
-		fail(CodeMissingFile, "which is not there, or lies behind a link or in a submodule; add it or remove the entry")
+		l.fault(layer.missing(ref))
 	case !isFile && !mode.IsDir():
 		fail(CodeSymlink, "a link or submodule, which is never followed; name the real path")
 	default:
 		return name, mode.IsDir(), true
 	}
 	return name, false, false
+}
+
+func (k *Kustomization) missing(ref reference) *Problem {
+	return k.problem(CodeMissingFile, ref.field, "%s names %s, which is no file or kustomization in this repository; add it or remove the entry", ref.field, ref.text)
 }
 
 // withoutCredentials drops the parts of an address that may hold a token.
@@ -217,7 +221,7 @@ func (l *loader) resource(layer *Layer, ref reference) {
 	case len(l.layers) >= maxLayers:
 		l.fault(&Problem{Code: CodeBuildFailed, File: l.layers[0].File, Message: "the build reaches too many kustomizations; include each base once"})
 	case l.layer(name, layer) == nil:
-		l.fault(layer.problem(CodeMissingFile, ref.field, "%s names the folder %s, which has no kustomization; add one or list its files", ref.field, ref.text))
+		l.fault(layer.missing(ref))
 	}
 }
 
@@ -256,7 +260,7 @@ func (l *loader) patch(layer *Layer, entry types.Patch) {
 	}
 	name, isDir, ok := l.follow(layer, reference{"patches", entry.Path})
 	if ok && isDir {
-		l.fault(layer.problem(CodeMissingFile, "patches", "patches names the folder %s; name a file", entry.Path))
+		l.fault(layer.missing(reference{"patches", entry.Path}))
 	}
 	if !ok || isDir {
 		return

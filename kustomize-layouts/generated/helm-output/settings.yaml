@@ -1,0 +1,8 @@
+---
+# Source: shop/templates/settings.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: settings
+data:
+  greeting: hello

@@ -1,0 +1,9 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - settings.yaml
+patches:
+  - path: operations.yaml
+    target:
+      kind: ConfigMap
+      name: settings

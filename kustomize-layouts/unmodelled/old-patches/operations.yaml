@@ -1,0 +1,3 @@
+- op: replace
+  path: /data/greeting
+  value: hi
