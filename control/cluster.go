@@ -40,8 +40,8 @@ type clusterState struct {
 	identity string
 	leasing  tasks[string]
 	holder   string
-	// leaseForbidden says that the Lease could not be taken for want of rights.
-	leaseForbidden bool
+	// leaseErr is why the latest attempt on the Lease failed.
+	leaseErr error
 
 	standing standing
 	// why explains any standing but serving.
@@ -72,7 +72,7 @@ func (l *loop) settleCluster() {
 		now, why = c.leased()
 	}
 	if len(c.leasing.keep(l.group, leases, l.keepLease)) > 0 {
-		c.holder, c.leaseForbidden = "", false
+		c.holder, c.leaseErr = "", nil
 	}
 	if now != undecided && (now != c.standing || why != c.why) {
 		c.standing, c.why, l.stale = now, why, true
@@ -104,18 +104,19 @@ func (c *clusterState) leased() (standing, string) {
 	switch {
 	case c.holder == c.identity:
 		return serving, ""
-	case c.leaseForbidden:
+	case apierrors.IsForbidden(c.leaseErr):
 		return barred, "the appliance may not hold Lease " + kube.LeaseName + "; if they are wanted, add to its Role: " +
 			kube.RoleRule("coordination.k8s.io", "leases", "get, create, update")
 	case c.holder != "":
 		return barred, fmt.Sprintf("the appliance %s holds Lease %s; this one takes over when that one stops", c.holder, kube.LeaseName)
+	case c.leaseErr != nil:
+		return barred, fmt.Sprintf("cannot take Lease %s: %v", kube.LeaseName, c.leaseErr)
 	default:
 		return undecided, ""
 	}
 }
 
-// logStanding is quiet about a cluster that has nothing to do with an appliance
-// which is configured locally, and would exit with one line on a mistake.
+// logStanding does not warn a locally configured appliance of resources that nobody may have wanted.
 func (l *loop) logStanding() {
 	c := &l.cluster
 	switch {
@@ -123,7 +124,7 @@ func (l *loop) logStanding() {
 		l.Logger.Info("serving the cluster's resources")
 	case l.hasLocalTargets() && len(c.objects(kube.GitTarget)) == 0:
 		l.Logger.Debug("not serving the cluster's resources", "why", c.why)
-	case !l.Once || l.hasLocalTargets():
+	default:
 		l.Logger.Warn("not serving the cluster's resources", "why", c.why)
 	}
 }
@@ -178,11 +179,13 @@ func (k *kindState) apply(update kube.Update) bool {
 // to hold it. Cut off from the API server, the appliance learns of no new change anyway.
 func (l *loop) keepLease(ctx context.Context, _ string) {
 	l.client.Lease(l.cluster.identity).Keep(ctx, func(holder string, err error) {
+		if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+			return // another was quicker, and the next attempt names it
+		}
 		l.inbox.post(ctx, func() {
-			l.cluster.holder = cmp.Or(holder, l.cluster.holder)
-			l.cluster.leaseForbidden = apierrors.IsForbidden(err)
-			if err != nil && !l.cluster.leaseForbidden && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
-				l.trouble("cannot hold Lease "+kube.LeaseName, err)
+			l.cluster.holder, l.cluster.leaseErr = cmp.Or(holder, l.cluster.holder), err
+			if err != nil && l.cluster.holder == l.cluster.identity {
+				l.trouble("cannot renew Lease "+kube.LeaseName, err)
 			}
 		})
 	})

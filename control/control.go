@@ -62,6 +62,8 @@ type Options struct {
 	AllowMissingKnownHosts bool
 	// SensitiveResources are treated like Secrets.
 	SensitiveResources []string
+	// OwnSecrets are never mirrored, like those that providers and targets name.
+	OwnSecrets []string
 
 	// Version is reported in the status and the metrics.
 	Version string
@@ -99,6 +101,7 @@ const (
 // appliance is the running parts. Its fields do not change once they have started.
 type appliance struct {
 	Options
+	logGate   *logGate
 	store     *store.Store
 	registry  *prometheus.Registry
 	client    *kube.Client
@@ -122,7 +125,14 @@ func Run(ctx context.Context, opts Options) (err error) {
 	if opts.Config == nil || opts.Namespace == "" || opts.DataDir == "" {
 		return errors.New("control.Options needs Config, Namespace and DataDir")
 	}
-	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	var gate *logGate
+	opts.Logger, gate = holdLog(ctx, cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)))
+	defer func() {
+		if err != nil {
+			gate.discard()
+		}
+		gate.release()
+	}()
 	opts.Out = cmp.Or(opts.Out, io.Discard)
 	local, err := loadLocal(opts)
 	if err != nil {
@@ -136,7 +146,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 		defer func() { err = errors.Join(err, os.RemoveAll(opts.DataDir)) }()
 	}
 
-	a := &appliance{Options: opts, inbox: newInbox(), saveInbox: newInbox()}
+	a := &appliance{Options: opts, logGate: gate, inbox: newInbox(), saveInbox: newInbox()}
 	if a.store, err = store.Open(store.Options{Dir: opts.DataDir}); err != nil {
 		return err
 	}

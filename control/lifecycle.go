@@ -52,7 +52,14 @@ func (l *loop) preflight(now time.Time) bool {
 // checkStart sets l.fatal when the flags turn out to hold a mistake.
 func (l *loop) checkStart() {
 	l.checkFlagsProvider()
-	if l.startup.listed || l.Shorthand.Repo == "" {
+	l.checkFlagsRule()
+	if l.fatal == nil && l.startup.checked && l.startup.listed {
+		l.logGate.release()
+	}
+}
+
+func (l *loop) checkFlagsRule() {
+	if l.startup.listed = l.startup.listed || l.Shorthand.Repo == ""; l.startup.listed {
 		return
 	}
 	// What the flags define comes first in a plan.
@@ -237,7 +244,7 @@ func (l *loop) close(ctx context.Context) {
 			}
 		}
 	}
-	if len(l.cluster.leasing) > 0 && !l.cluster.leaseForbidden {
+	if len(l.cluster.leasing) > 0 && (l.cluster.holder == l.cluster.identity || l.cluster.leaseErr == nil) {
 		if err := l.client.Lease(l.cluster.identity).Release(ctx); err != nil {
 			l.Logger.Warn("a successor must wait for the Lease to expire", "error", err)
 		}

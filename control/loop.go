@@ -123,9 +123,10 @@ func (l *loop) pass(now time.Time) {
 	l.applyWindows()
 	l.unapplied, l.startup.applied = false, true
 	l.settleRetired(now)
-	if l.checkStart(); l.fatal == nil {
-		l.publish(now)
+	if l.checkStart(); l.fatal != nil {
+		return
 	}
+	l.publish(now)
 	l.saves.serve(l.group, l.cluster.standing == serving && !l.Once && !l.DryRun)
 }
 
@@ -142,7 +143,7 @@ func (l *loop) input(now time.Time) plan.Input {
 		Cluster: l.Config.Host, Namespace: l.Namespace, Sets: sets,
 		Data: l.references.data, KeyErrors: l.references.keyErrors,
 		Records: l.scopes.records, LastWriters: l.scopes.lastWriters(now), Stuck: l.scopes.stuck,
-		DefaultKnownHosts: l.DefaultKnownHosts, AllowMissingKnownHosts: l.AllowMissingKnownHosts,
+		DefaultKnownHosts: l.DefaultKnownHosts, AllowMissingKnownHosts: l.AllowMissingKnownHosts, MountedSecrets: l.OwnSecrets,
 	}
 }
 
@@ -180,6 +181,7 @@ func (l *loop) applyWindows() {
 			wanted = append(wanted, t.WindowsTarget(l.observed[t.Key]))
 		}
 	}
+	// Deleted targets come last, so that a new save goes to a live one of the same name.
 	for _, r := range l.plan.Retired {
 		if !l.scopes.leaving(r.Key) {
 			wanted = append(wanted, r.Windows)

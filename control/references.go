@@ -2,6 +2,7 @@ package control
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -25,6 +26,8 @@ const (
 	firstRetry, slowestRetry = time.Second, 8 * time.Second
 	recheckEvery             = 5 * time.Minute
 	keyRetry                 = 3 * time.Second
+	// forbiddenDoubts is how often a refusal to read what could be read before is not believed.
+	forbiddenDoubts = 2
 )
 
 // references is what is known of the things that resources point at: Secrets,
@@ -38,6 +41,8 @@ type references struct {
 
 	checks   map[checkKey]plan.Check
 	checking tasks[checkKey]
+	// recheck cuts short the pause after a check that passed.
+	recheck map[checkKey]chan struct{}
 }
 
 // checkKey stands for a repository and the means to reach it, so that a rotated credential is checked at once.
@@ -62,15 +67,28 @@ func (l *loop) followReferences() {
 			remotes[keyOf(provider.Remote)] = provider.Remote
 		}
 	}
-	check := func(ctx context.Context, key checkKey) { l.checkRemote(ctx, key, remotes[key]) }
+	recheck := map[checkKey]chan struct{}{}
+	for key := range remotes {
+		recheck[key] = cmp.Or(r.recheck[key], make(chan struct{}))
+	}
+	r.recheck = recheck
+	check := func(ctx context.Context, key checkKey) { l.checkRemote(ctx, key, remotes[key], recheck[key]) }
 	for _, key := range r.checking.keep(l.group, slices.Collect(maps.Keys(remotes)), check) {
 		delete(r.checks, key)
 	}
 }
 
 func (l *loop) followData(ctx context.Context, ref plan.Ref) {
+	doubts := 0
 	l.client.FollowData(ctx, ref.Resource(), ref.Name, func(values map[string][]byte, err error) {
 		data := plan.Data{Values: values, Missing: apierrors.IsNotFound(err), Forbidden: apierrors.IsForbidden(err)}
+		// An API server that is starting forbids everything for a moment, which must not stall a target.
+		if err == nil {
+			doubts = forbiddenDoubts
+		} else if data.Forbidden && doubts > 0 {
+			doubts--
+			return
+		}
 		l.inbox.post(ctx, func() {
 			if err != nil && !data.Missing && !data.Forbidden {
 				l.trouble("cannot read "+ref.String(), err) // what was read before stays in use
@@ -92,7 +110,15 @@ func (l *loop) check(provider *plan.Provider) plan.Check {
 	return l.references.checks[keyOf(provider.Remote)]
 }
 
-func (l *loop) checkRemote(ctx context.Context, key checkKey, remote gitops.Remote) {
+// doubt has a provider checked again, unless that is under way.
+func (l *loop) doubt(provider *plan.Provider) {
+	select {
+	case l.references.recheck[keyOf(provider.Remote)] <- struct{}{}:
+	default:
+	}
+}
+
+func (l *loop) checkRemote(ctx context.Context, key checkKey, remote gitops.Remote, recheck <-chan struct{}) {
 	for retry := firstRetry; ; {
 		attempt, cancel := context.WithTimeout(ctx, checkTimeout)
 		problem := plan.FromError(remote.Check(attempt), plan.ReasonUnreachable, false)
@@ -105,8 +131,11 @@ func (l *loop) checkRemote(ctx context.Context, key checkKey, remote gitops.Remo
 		} else {
 			delay, retry = retry, min(retry*3/2, slowestRetry)
 		}
-		if !kube.Sleep(ctx, delay) {
+		select {
+		case <-ctx.Done():
 			return
+		case <-recheck:
+		case <-time.After(delay):
 		}
 	}
 }

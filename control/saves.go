@@ -13,7 +13,6 @@ import (
 	"github.com/reverser/reverser/api/v1alpha3"
 	"github.com/reverser/reverser/control/internal/kube"
 	"github.com/reverser/reverser/control/internal/plan"
-	"github.com/reverser/reverser/internal/report"
 	"github.com/reverser/reverser/windows"
 )
 
@@ -21,9 +20,7 @@ const (
 	// keepFinished is how long a finished CommitRequest stays, and sweepEvery how exact that is.
 	keepFinished = 24 * time.Hour
 	sweepEvery   = 10 * time.Minute
-	// targetWait covers a request that overtakes the GitTarget which was created just before it.
-	targetWait  = time.Second
-	submitRetry = 100 * time.Millisecond
+	submitRetry  = time.Second
 )
 
 // saves serves CommitRequests. The windows store each request and its outcome under
@@ -45,7 +42,6 @@ type save struct {
 	generation int64
 	request    windows.Request
 	status     v1alpha3.CommitRequestStatus
-	seen       time.Time
 	missed     bool
 }
 
@@ -74,10 +70,9 @@ func (s *saves) serve(g *group, on bool) {
 func (s *saves) run(ctx context.Context) {
 	for {
 		s.saveInbox.deliver()
-		now := time.Now()
-		s.submitQueued(now)
+		s.submitQueued()
 		s.publishChanged()
-		if !now.Before(s.nextSweep) {
+		if now := time.Now(); !now.Before(s.nextSweep) {
 			s.nextSweep = now.Add(sweepEvery)
 			s.sweep(ctx, now)
 		}
@@ -133,7 +128,7 @@ func (s *saves) add(u *unstructured.Unstructured) {
 	err := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, &object)
 	added := &save{
 		object:     kube.Object{Kind: kube.CommitRequest, Name: u.GetName(), UID: u.GetUID()},
-		generation: u.GetGeneration(), status: object.Status, seen: time.Now(),
+		generation: u.GetGeneration(), status: object.Status,
 	}
 	s.byUID[string(u.GetUID())] = added
 	if _, finished := plan.Finished(added.status); finished {
@@ -165,25 +160,17 @@ func (s *saves) forget(uid string) {
 	}
 }
 
-// submitQueued keeps the order of the requests to each target.
-func (s *saves) submitQueued(now time.Time) {
-	targets := s.report.Load().Targets
-	held := map[string]bool{}
-	s.queue = slices.DeleteFunc(s.queue, func(queued *save) bool {
-		name := queued.request.Target
-		known := slices.ContainsFunc(targets, func(t report.Target) bool { return t.Name == name })
-		if held[name] || !known && now.Sub(queued.seen) < targetWait {
-			held[name] = true
-			return false
-		}
-		status, err := s.windows.Submit(queued.request)
+// submitQueued stops at a failure, to keep the order of the requests.
+func (s *saves) submitQueued() {
+	for len(s.queue) > 0 {
+		status, err := s.windows.Submit(s.queue[0].request)
 		if err != nil {
-			held[name] = true
-			status = windows.RequestStatus{WaitingFor: "the store to take the request: " + err.Error()}
+			s.publish(s.queue[0], windows.RequestStatus{WaitingFor: "the store to take the request: " + err.Error()})
+			return
 		}
-		s.publish(queued, status)
-		return err == nil
-	})
+		s.publish(s.queue[0], status)
+		s.queue = s.queue[1:]
+	}
 }
 
 func (s *saves) publishChanged() {

@@ -39,7 +39,8 @@ type scopes struct {
 	// unsaved holds the keys of records that are not in the store yet.
 	unsaved map[string]bool
 	writers map[string]lastWriter
-	stuck   map[string]bool
+	// stuck holds the deleted targets that need a person, and warned those that the log has named.
+	stuck, warned map[string]bool
 	// dropAt holds the deleted targets that are done with.
 	dropAt map[string]time.Time
 	// unsubscribe ends the wake-ups for a scope's backlog.
@@ -70,7 +71,7 @@ func (s *scopes) lastWriters(now time.Time) map[string]gitops.Target {
 func (l *loop) load() error {
 	l.scopes = scopes{
 		records: map[string]plan.Record{}, unsaved: map[string]bool{}, writers: map[string]lastWriter{},
-		stuck: map[string]bool{}, dropAt: map[string]time.Time{}, unsubscribe: map[string][]func(){},
+		stuck: map[string]bool{}, warned: map[string]bool{}, dropAt: map[string]time.Time{}, unsubscribe: map[string][]func(){},
 	}
 	err := l.store.View(func(tx *store.Tx) error {
 		var identityErr, reachedErr error
@@ -99,6 +100,7 @@ func (l *loop) remember(now time.Time) {
 		l.track(t.Key, t.Record)
 		delete(s.dropAt, t.Key)
 		delete(s.stuck, t.Key)
+		delete(s.warned, t.Key)
 		if t.Writer != nil && !t.Writer.Suspend {
 			s.writers[t.Key] = lastWriter{target: *t.Writer}
 		} else if w, ok := s.writers[t.Key]; ok && w.lost.IsZero() {
@@ -169,13 +171,23 @@ func (l *loop) settleRetired(now time.Time) {
 			}
 			s.dropAt[r.Key], l.unapplied = now.Add(leaveTime), true
 			l.passAgainAt(now)
-		case !s.stuck[r.Key] && (r.Writer == nil || o.Write.PathProblem != nil || o.Write.Problem != nil && o.Write.Problem.Stalled):
-			l.Logger.Warn("a deleted target's changes are kept until they can be pushed", "target", r.Record.Name, "changes", o.Backlog.Records, "why", heldBecause(r, o))
-			s.stuck[r.Key], l.stale = true, true
-			l.passAgainAt(now)
 		case o.Backlog.Records == 0:
 			l.passAgainAt(now.Add(time.Second)) // nothing tells when the windows have taken the last outcome
+		default:
+			l.noteHeld(r, o, now)
 		}
+	}
+}
+
+func (l *loop) noteHeld(r *plan.Retired, o plan.Observed, now time.Time) {
+	s := &l.scopes
+	if why := heldBecause(r, o); why != "" && !s.warned[r.Key] {
+		s.warned[r.Key] = true
+		l.Logger.Warn("a deleted target's changes are kept until they can be pushed", "target", r.Record.Name, "changes", o.Backlog.Records, "why", why)
+	}
+	if stuck := o.Write.PathProblem != nil || o.Write.Problem != nil && o.Write.Problem.Stalled; stuck != s.stuck[r.Key] {
+		s.stuck[r.Key], l.stale = stuck, true
+		l.passAgainAt(now)
 	}
 }
 
@@ -219,6 +231,7 @@ func (l *loop) drop(key string, now time.Time) {
 	delete(s.unsaved, key)
 	delete(s.writers, key)
 	delete(s.stuck, key)
+	delete(s.warned, key)
 	delete(s.dropAt, key)
 	l.stale = true
 	l.passAgainAt(now)

@@ -31,6 +31,7 @@ type reported struct {
 
 // observe asks the parts about every target.
 func (l *loop) observe() {
+	before := l.observed
 	l.observed = map[string]plan.Observed{}
 	for _, t := range l.plan.Targets {
 		if t.Key != "" {
@@ -41,6 +42,12 @@ func (l *loop) observe() {
 		l.observed[r.Key] = plan.Observed{}
 	}
 	l.observeWriter()
+	for _, t := range l.plan.Targets {
+		// A provider should not stay Ready for minutes after its targets have begun to fail.
+		if t.Provider != nil && l.observed[t.Key].Write.Problem != nil && before[t.Key].Write.Problem == nil {
+			l.doubt(t.Provider)
+		}
+	}
 }
 
 // observeWriter reads in the order in which work flows, after the watcher, so that

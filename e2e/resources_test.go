@@ -57,6 +57,7 @@ func TestResourcesBecomeReadyAndMirror(t *testing.T) {
 	git.SetDown(true)
 	n.put("ConfigMap", "cart", "data: {limit: thirty}")
 	n.await("GitTarget", "shop", "Reconciling", "GitUnavailable")
+	n.await("GitProvider", "repo", "Reconciling", "GitUnavailable")
 	n.remove("GitProvider", "repo")
 	n.remove("GitTarget", "shop")
 	n.awaitReport(p, "the deleted target shows its backlog", func(r report.Report) bool { return len(r.Deleted) == 1 })
@@ -118,6 +119,15 @@ func TestWrongSetUpsStallWithTheirFixAndRecover(t *testing.T) {
 	n.await("GitTarget", "shop", "Ready")
 	n.awaitFile(repo, "shop/configmaps/cart.yaml", "journalled-while-stalled")
 
+	// The fix may also be on the Git host, where no watch sees it.
+	rotated := lab.NewSSHKey(t, "ed25519", "")
+	n.putf("Secret", "git-creds", "stringData: {ssh-privatekey: %q}", rotated.Private)
+	n.await("GitProvider", "repo", "Stalled", "AccessDenied")
+	n.put("ConfigMap", "cart", "data: {limit: under-the-new-key}")
+	ssh.Authorize(t, rotated.Public)
+	n.await("GitProvider", "repo", "Ready")
+	n.awaitFile(repo, "shop/configmaps/cart.yaml", "under-the-new-key")
+
 	n.put("ServiceAccount", "robot", "")
 	n.put("WatchRule", "accounts", "spec: {gitTargetRef: {name: shop}, rules: [{resources: [serviceaccounts]}]}")
 	n.await("WatchRule", "accounts", "Stalled", "Forbidden", "serviceaccounts", "watch")
@@ -143,10 +153,11 @@ func TestKeysAreGeneratedOnlyIntoAnExistingSecret(t *testing.T) {
 	repo := lab.GitServer(t).Repo(t, "config")
 	n.grant("secrets", `[{apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}]`)
 	n.put("Secret", "db", "stringData: {password: correct-horse}")
+	n.put("Secret", "mounted", "stringData: {token: audit}")
 	n.putf("GitProvider", "repo", "spec: {url: %q, commit: {signing: {secretRef: {name: keys}, generateWhenMissing: true}}}", repo.URL)
 	n.put("GitTarget", "shop", "spec: {providerRef: {name: repo}, branch: main, path: shop, encryption: {secretRef: {name: keys}, age: {recipients: {generateWhenMissing: true}}}}")
 	n.put("WatchRule", "shop", "spec: {gitTargetRef: {name: shop}, rules: [{resources: [secrets]}]}")
-	n.start(lab.TempDir(t))
+	n.start(lab.TempDir(t), "--own-secrets", "mounted")
 
 	n.await("GitProvider", "repo", "Stalled", "SecretNotFound", "create it empty")
 	n.put("Secret", "keys", "")
@@ -155,7 +166,7 @@ func TestKeysAreGeneratedOnlyIntoAnExistingSecret(t *testing.T) {
 	n.await("GitTarget", "shop", "Ready")
 	n.awaitFile(repo, "shop/secrets/db.sops.yaml", "ENC[")
 	if files := repo.Files(t, "main"); len(files) != 1 {
-		t.Errorf("want only db, and never the appliance's own Secret: %v", files)
+		t.Errorf("want only db, and never the appliance's own Secrets: %v", files)
 	}
 
 	status := tenantStatus(n, "GitProvider", "repo", func(s v1alpha3.GitProviderStatus) error { return tenantCondition(s.Conditions, "Ready") })
@@ -195,6 +206,7 @@ func TestOneApplianceServesTheResources(t *testing.T) {
 		return at
 	}
 
+	n.put("Lease", "gitops-reverser", "spec: {holderIdentity: crashed, leaseDurationSeconds: 1}")
 	data := lab.TempDir(t)
 	first := n.start(data)
 	n.await("GitTarget", "shop", "Ready")
@@ -212,6 +224,9 @@ func TestOneApplianceServesTheResources(t *testing.T) {
 	n.put("ConfigMap", "cart", "data: {limit: after-the-handover}")
 	n.awaitReport(second, "it takes over", serving)
 	n.awaitFile(repo, "shop/configmaps/cart.yaml", "after-the-handover")
+
+	n.put("Lease", "gitops-reverser", "spec: {holderIdentity: another, leaseDurationSeconds: 3600}")
+	n.awaitReport(second, "it steps back", func(r report.Report) bool { return standingBy(r) && len(r.Deleted) == 0 })
 }
 
 func TestConfigFileIsReloaded(t *testing.T) {

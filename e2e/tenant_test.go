@@ -32,6 +32,7 @@ type tenant struct {
 }
 
 const tenantRules = `
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [git-creds, keys], verbs: [get, watch]}
   - {apiGroups: [configbutler.ai], resources: [gitproviders, gittargets, watchrules, commitrequests], verbs: [get, list, watch]}

@@ -48,6 +48,7 @@ type runCommand struct {
 	DefaultKnownHostsConfigmap     string   `group:"Secrets and host keys" placeholder:"NAME" help:"ConfigMap with the SSH host keys of providers that have none of their own."`
 	InsecureAllowMissingKnownHosts bool     `group:"Secrets and host keys" help:"Trust any SSH host when there are no host keys at all."`
 	AdditionalSensitiveResources   []string `group:"Secrets and host keys" placeholder:"TYPE" help:"Types that, like Secrets, are mirrored only encrypted."`
+	OwnSecrets                     []string `group:"Secrets and host keys" placeholder:"NAME" help:"Secrets never to mirror, such as those mounted for --token-file and --tls-key."`
 }
 
 func (*runCommand) Help() string {
@@ -108,8 +109,8 @@ func (c *runCommand) options(std streams) control.Options {
 		Grace: c.AuthorAttributionGrace, FactTTL: c.AuthorAttributionTTL, DefaultCloseDelay: c.CommitRequestDefaultCloseDelay,
 		MetricsAddress: c.MetricsListen, StatusAddress: c.StatusListen,
 		DefaultKnownHosts: c.DefaultKnownHostsConfigmap, AllowMissingKnownHosts: c.InsecureAllowMissingKnownHosts,
-		SensitiveResources: c.AdditionalSensitiveResources,
-		Version:            buildVersion(), Logger: c.logger(std),
+		SensitiveResources: c.AdditionalSensitiveResources, OwnSecrets: c.OwnSecrets,
+		Version: buildVersion(), Logger: c.logger(std),
 	}
 }
 

@@ -191,7 +191,7 @@ func withoutValues(err error) error {
 			return fmt.Errorf("it is not valid YAML: %s", strings.TrimSpace(found))
 		}
 	}
-	return errors.New("it is not valid YAML; check its indentation, and quote values that start with *, & or !")
+	return errors.New("it is not valid YAML; check its indentation, and quote values that start with *, ! or &")
 }
 
 // absolute anchors a relative path, so that it means one repository wherever the appliance is started.

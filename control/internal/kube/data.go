@@ -35,7 +35,8 @@ func (c *Client) followData(ctx context.Context, resource, name string, report f
 	// The watch is opened first and only says when to read again. So nothing falls
 	// between the two, and no resourceVersion can be too old.
 	w, watchErr := c.core(resource).Watch(ctx, metav1.ListOptions{
-		FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String(), TimeoutSeconds: new(int64(watchLife.Seconds())),
+		ResourceVersion: "0", // any state will do; the newest can take the server seconds to confirm
+		FieldSelector:   fields.OneTermEqualSelector("metadata.name", name).String(), TimeoutSeconds: new(int64(watchLife.Seconds())),
 	})
 	if watchErr == nil {
 		defer w.Stop()

@@ -116,6 +116,8 @@ type Input struct {
 
 	DefaultKnownHosts      string
 	AllowMissingKnownHosts bool
+	// MountedSecrets are the appliance's own, though no resource names them.
+	MountedSecrets []string
 }
 
 // Problem is why a resource is not ready.

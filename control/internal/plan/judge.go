@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -87,7 +88,7 @@ func (r *Rule) Judge(watch watcher.Status) (verdict Verdict, types []string) {
 		}
 		switch t.State {
 		case watcher.Skipped:
-			skipped = &t
+			skipped = cmp.Or(skipped, &t)
 			continue
 		case watcher.Stalled:
 			problems = append(problems, fromWatcher(&t))
@@ -161,7 +162,6 @@ func (t *Target) progress(o Observed) *Problem {
 // WindowsTarget tells the windows whether saves can succeed, and what they can wait for.
 func (t *Target) WindowsTarget(o Observed) windows.Target {
 	wanted := t.Windows
-	// Without rules it is taken to be starting only while its own settings are being read.
 	wanted.Starting = t.Problem != nil && !t.Problem.Stalled || len(t.Rules) > 0 && !o.Watch.Synced
 	obstacle := gravest(t.Problem, fromWriter(o.Write.PathProblem), fromWriter(o.Write.Problem))
 	switch {
@@ -171,6 +171,7 @@ func (t *Target) WindowsTarget(o Observed) windows.Target {
 		wanted.NotAccepting = obstacle.Message
 	case o.Watch.Full:
 		wanted.NotAccepting = "its journal is full; it goes on once the backlog is pushed, or spec.journal.maxSize is raised"
+		wanted.StillPushing = true
 	}
 	for _, watched := range o.Watch.Types {
 		seen := slices.ContainsFunc(wanted.Types, func(w windows.WatchedType) bool { return w.Type == watched.Type })

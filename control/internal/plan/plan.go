@@ -55,6 +55,7 @@ func Make(in Input) *Plan {
 	for _, t := range p.Targets {
 		t.finish()
 	}
+	p.OwnSecrets = append(p.OwnSecrets, in.MountedSecrets...)
 	slices.Sort(p.OwnSecrets)
 	p.OwnSecrets = slices.Compact(p.OwnSecrets)
 	return &p.Plan

@@ -275,6 +275,21 @@ func TestDeletedTargets(t *testing.T) {
 			t.Errorf("%+v", p.Retired[0])
 		}
 	})
+	t.Run("include one whose name has moved to another source", func(t *testing.T) {
+		w, _ := deleted(t, "")
+		w.Sets = []plan.Resources{set(t, plan.File, repo, target("shop", "shop", ""))}
+		if p := w.replan(); len(p.Retired) != 1 || p.Retired[0].Writer == nil || writes(p.Targets[0]) {
+			t.Errorf("its backlog must be pushed first: %+v", p)
+		}
+	})
+	t.Run("are not given up while their Secret is being read", func(t *testing.T) {
+		w, _ := deleted(t, "")
+		p := w.define(provider(httpsURL+", secretRef: {name: unread}"), doc("GitProvider", "other", httpsURL),
+			doc("GitTarget", "next", "providerRef: {name: other}, branch: main, path: shop"))
+		if writes(p.Targets[0]) || p.Retired[0].Successor != "" {
+			t.Errorf("%+v, %+v", p.Targets[0].Problem, p.Retired[0])
+		}
+	})
 	t.Run("go before their successor, or not at all", func(t *testing.T) {
 		w, shop := deleted(t, "")
 		if p := w.define(repo, target("next", "shop/a", "")); writes(p.Targets[0]) || p.Targets[0].Problem.Stalled || p.Retired[0].Writer == nil {

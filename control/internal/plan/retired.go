@@ -27,7 +27,8 @@ func (p *planner) retire() {
 		record := p.Records[key]
 		live := p.targets[record.Name]
 		known := slices.ContainsFunc(p.Sets, func(set Resources) bool { return set.Source == record.Source })
-		if !known || record.Namespace != p.Namespace || live != nil && live.Key == key {
+		// A target whose name has passed to another is over, even if its own source cannot be asked.
+		if record.Namespace != p.Namespace || live == nil && !known || live != nil && live.Key == key {
 			continue
 		}
 		record.Deleted = true
@@ -36,12 +37,10 @@ func (p *planner) retire() {
 			Key: key, Name: record.Name, IdleTimeout: 100 * time.Millisecond, MaxDuration: time.Second,
 			NotAccepting: "GitTarget " + record.Name + " was deleted",
 		}}
-		if live != nil {
-			r.Windows.Name = key
-		}
 		r.Writer, r.Held = p.lastWriter(key, record)
-		p.Retired = append(p.Retired, r)
 		p.handOver(r)
+		r.Windows.StillPushing = r.Writer != nil
+		p.Retired = append(p.Retired, r)
 	}
 }
 
@@ -65,11 +64,13 @@ func (p *planner) lastWriter(key string, record Record) (*gitops.Target, string)
 
 // handOver orders a deleted target before those that now have its folder.
 func (p *planner) handOver(r *Retired) {
+	provider := p.providers[r.Record.Spec.ProviderRef.Name]
+	unread := !r.Record.Forbidden && provider != nil && provider.Problem != nil && !provider.Problem.Stalled
 	for _, t := range p.Targets {
 		if !t.claims || t.Problem != nil || t.Object.Spec.Suspend || !overlap(t.Record, r.Record) {
 			continue
 		}
-		if r.Writer != nil && !p.Stuck[r.Key] {
+		if unread || r.Writer != nil && !p.Stuck[r.Key] {
 			t.Problem = progressing("waiting for the deleted GitTarget %s to push its last changes to this folder", r.Record.Name)
 		} else {
 			r.Successor = t.Object.Name
