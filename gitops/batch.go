@@ -18,8 +18,9 @@ type batch struct {
 	// park, if set, is the cause for which every edit is refused.
 	park *cause
 
-	made    []madeCommit
-	refused []string // for the log
+	made []madeCommit
+	// refused and held are for the log.
+	refused, held []string
 	// fluxApplies caches whether Flux applies the folder.
 	fluxApplies *bool
 }
@@ -136,6 +137,9 @@ func authorless(w store.Window) store.Window {
 func (b *batch) announce() error {
 	for _, refusal := range b.refused {
 		b.log.Warn("refused an edit", "edit", refusal)
+	}
+	for _, removal := range b.held {
+		b.log.Info("kept a document", "why", removal)
 	}
 	for _, c := range b.made {
 		if b.lane.opts.DryRun != nil {
