@@ -65,6 +65,9 @@ type Target struct {
 	// StillPushing says that the writer goes on despite NotAccepting, as it does when
 	// the journal is full. Saves that already have their work then run to their end.
 	StillPushing bool
+	// Rejected, unless empty, says why the remote takes no push at all, as from a protected
+	// branch. The writer keeps the work, and saves that wait for its push fail.
+	Rejected string
 	// Types are the watched types.
 	Types []WatchedType
 }

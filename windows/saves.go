@@ -172,6 +172,8 @@ func (s *step) serve(sv *save) {
 		s.conclude(sv)
 	case slices.ContainsFunc(sv.Parts, func(p part) bool { return p.Fate == nil && s.isOpen(t, p) }):
 		sv.Status.WaitingFor = "the window to close"
+	case t.Rejected != "":
+		s.finish(sv, FinalizeFailed, "The commit did not reach the remote: "+t.Rejected)
 	default:
 		sv.Status.WaitingFor = "the push"
 	}

@@ -382,6 +382,24 @@ func TestTargetsThatAcceptNoSaves(t *testing.T) {
 	r.wantOutcome("never starts", windows.TargetNotAccepting, "still starting")
 }
 
+func TestASaveEndsWhenTheBranchTakesNoPush(t *testing.T) {
+	r := newRig(t, func(r *rig) { r.offline = true })
+	r.save("alice", "before", atOnce(r.write("alice", "cart", "1")))
+	r.run(3 * sec)
+	r.wantWaiting("before", "the push")
+	r.retarget(func(t *windows.Target) { t.Rejected = "main is protected" })
+	r.wantOutcome("before", windows.FinalizeFailed, "main is protected")
+
+	r.save("bob", "after", atOnce(r.write("bob", "prices", "1")))
+	r.run(3 * sec)
+	r.wantOutcome("after", windows.FinalizeFailed, "main is protected")
+
+	r.offline = false
+	r.retarget(func(t *windows.Target) { t.Rejected = "" })
+	r.run(sec)
+	r.wantLog("alice cart=1 before", "bob prices=1 after")
+}
+
 func TestWritesThatNeverCome(t *testing.T) {
 	r := newRig(t)
 	r.change("alice", "unseen", "1")
