@@ -21,8 +21,10 @@ type CheckOptions struct {
 	Paths []string
 	// CRDs are files and folders that hold CustomResourceDefinitions.
 	CRDs []string
-	// Cluster, unless nil, is asked for its OpenAPI. Nothing is sent to it.
+	// Cluster, unless nil, is asked for its OpenAPI. No document is sent to it.
 	Cluster *rest.Config
+	// KubernetesVersion, such as 1.36, is the release to judge as. The default is Cluster's, or else 1.34.
+	KubernetesVersion string
 	// AllowVariables leaves out the findings that filling in ${VAR} tokens might clear.
 	AllowVariables bool
 }
@@ -61,7 +63,7 @@ func (r CheckReport) Passed() bool { return r.Checked > 0 && len(r.Findings) == 
 // folders. A kustomization is judged by its render. What is wrong with the
 // checked files is a finding; an error means that the check could not be made.
 func Check(ctx context.Context, options CheckOptions) (CheckReport, error) {
-	schemas, err := newCheckSchemas(options)
+	schemas, err := newCheckSchemas(ctx, options)
 	if err != nil {
 		return CheckReport{}, err
 	}

@@ -1,6 +1,7 @@
 package gitops
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,6 +18,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/rest"
 
 	"github.com/reverser/reverser/gitops/internal/crdcheck"
@@ -32,7 +34,8 @@ const (
 
 // checkSchemas finds the schema for each checked document.
 type checkSchemas struct {
-	given map[metav1.GroupKind]*crdcheck.Definition
+	server crdcheck.Server
+	given  map[metav1.GroupKind]*crdcheck.Definition
 	// found are the definitions among the checked files. Two environments may each have their own.
 	found   map[metav1.GroupKind][]foundDefinition
 	cluster *clusterSchemas
@@ -43,17 +46,30 @@ type foundDefinition struct {
 	home string
 }
 
-func newCheckSchemas(options CheckOptions) (s *checkSchemas, err error) {
+func newCheckSchemas(ctx context.Context, options CheckOptions) (s *checkSchemas, err error) {
 	s = &checkSchemas{given: map[metav1.GroupKind]*crdcheck.Definition{}, found: map[metav1.GroupKind][]foundDefinition{}}
+	release := options.KubernetesVersion
+	if options.Cluster != nil {
+		var info version.Info
+		if s.cluster, err = newClusterSchemas(options.Cluster); err == nil {
+			err = s.cluster.get(ctx, "version", &info)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot get schemas from the cluster: %w", err)
+		}
+		release = cmp.Or(release, info.GitVersion)
+	}
+	if release != "" {
+		if s.server, err = crdcheck.ParseServer(release); err != nil {
+			return nil, err
+		}
+	}
 	for _, path := range options.CRDs {
 		if err := s.read(path); err != nil {
 			return nil, err
 		}
 	}
-	if options.Cluster != nil {
-		s.cluster, err = newClusterSchemas(options.Cluster)
-	}
-	return s, err
+	return s, nil
 }
 
 // read takes the definitions in a file or under a folder, which may be a chart.
@@ -77,7 +93,7 @@ func (s *checkSchemas) read(root string) error {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		for _, doc := range file.Documents() {
-			if d, ok := crdcheck.FromCRD(doc.Value); ok {
+			if d, ok := crdcheck.FromCRD(doc.Value, s.server); ok {
 				s.given[metav1.GroupKind{Group: d.Group, Kind: d.Kind}] = d
 				count++
 			}
@@ -95,7 +111,7 @@ func (s *checkSchemas) read(root string) error {
 
 // offer takes a checked document if it is a definition.
 func (s *checkSchemas) offer(m *manifest) {
-	if d, ok := crdcheck.FromCRD(m.value); ok {
+	if d, ok := crdcheck.FromCRD(m.value, s.server); ok {
 		kind := metav1.GroupKind{Group: d.Group, Kind: d.Kind}
 		s.found[kind] = append(s.found[kind], foundDefinition{d, m.home()})
 	}
@@ -117,7 +133,7 @@ func (s *checkSchemas) of(ctx context.Context, m *manifest) (schema *crdcheck.Sc
 	case s.cluster == nil:
 		return nil, nil, nil
 	}
-	if schema, served, err = s.cluster.of(ctx, store.Type{Group: id.Group, Version: version, Kind: id.Kind}); err != nil {
+	if schema, served, err = s.cluster.of(ctx, store.Type{Group: id.Group, Version: version, Kind: id.Kind}, s.server); err != nil {
 		return nil, nil, fmt.Errorf("cannot get schemas from the cluster: %w", err)
 	}
 	return schema, served, nil
@@ -159,7 +175,7 @@ func newClusterSchemas(config *rest.Config) (c *clusterSchemas, err error) {
 	return c, err
 }
 
-func (c *clusterSchemas) of(ctx context.Context, want store.Type) (schema *crdcheck.Schema, served []string, err error) {
+func (c *clusterSchemas) of(ctx context.Context, want store.Type, server crdcheck.Server) (schema *crdcheck.Schema, served []string, err error) {
 	// A CRD's group has a dot. Checking its form also keeps a file's text from steering the request.
 	if !strings.Contains(want.Group, ".") || len(validation.IsDNS1123Subdomain(want.Group)) > 0 {
 		return nil, nil, nil
@@ -173,6 +189,7 @@ func (c *clusterSchemas) of(ctx context.Context, want store.Type) (schema *crdch
 	}
 	for _, t := range types {
 		if t.Kind == want.Kind && t.Version == want.Version {
+			t.traits.Server = server
 			schema, err = c.schema(ctx, t)
 			return schema, nil, err
 		} else if t.Kind == want.Kind {
@@ -200,12 +217,12 @@ func (c *clusterSchemas) schema(ctx context.Context, t servedType) (*crdcheck.Sc
 
 func (c *clusterSchemas) discover(ctx context.Context, name string) (types []servedType, err error) {
 	var group metav1.APIGroup
-	if err := c.get(ctx, name, &group); err != nil {
+	if err := c.get(ctx, "apis/"+name, &group); err != nil {
 		return nil, err
 	}
 	for _, version := range group.Versions {
 		var list metav1.APIResourceList
-		if err := c.get(ctx, version.GroupVersion, &list); err != nil {
+		if err := c.get(ctx, "apis/"+version.GroupVersion, &list); err != nil {
 			return nil, err
 		}
 		for _, r := range list.APIResources {
@@ -226,7 +243,7 @@ func (c *clusterSchemas) discover(ctx context.Context, name string) (types []ser
 func (c *clusterSchemas) get(ctx context.Context, path string, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.base.JoinPath("apis", path).String(), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.base.JoinPath(path).String(), nil)
 	if err != nil {
 		return err
 	}
@@ -241,5 +258,5 @@ func (c *clusterSchemas) get(ctx context.Context, path string, into any) error {
 	case http.StatusNotFound:
 		return nil
 	}
-	return fmt.Errorf("the API server answered %s for /apis/%s; check the kubeconfig's credentials, or give the CRDs as files", response.Status, path)
+	return fmt.Errorf("the API server answered %s for /%s; check the kubeconfig's credentials, or give the CRDs as files", response.Status, path)
 }

@@ -13,15 +13,18 @@ import (
 	"strconv"
 	"strings"
 
+	kubeversion "k8s.io/apimachinery/pkg/util/version"
+
 	"github.com/reverser/reverser/gitops"
 )
 
 type checkCommand struct {
-	Paths          []string `arg:"" optional:"" name:"path" help:"Files and folders of manifests. The default is the working directory."`
-	CRD            []string `name:"crd" sep:"none" placeholder:"PATH" help:"A file or folder of CustomResourceDefinitions. Repeat it for more."`
-	FromCluster    bool     `help:"Take the schemas that no file has from the cluster's OpenAPI."`
-	AllowVariables bool     `help:"Report nothing that filling in a variable at apply time might clear."`
-	Output         string   `short:"o" enum:"text,json,github" default:"text" help:"Print text, json, or annotations for github."`
+	Paths             []string `arg:"" optional:"" name:"path" help:"Files and folders of manifests. The default is the working directory."`
+	CRD               []string `name:"crd" sep:"none" placeholder:"PATH" help:"A file or folder of CustomResourceDefinitions. Repeat it for more."`
+	FromCluster       bool     `help:"Take the schemas that no file has from the cluster's OpenAPI."`
+	KubernetesVersion string   `placeholder:"1.34" help:"The release to judge as. The default is the cluster's, or else 1.34."`
+	AllowVariables    bool     `help:"Report nothing that filling in a variable at apply time might clear."`
+	Output            string   `short:"o" enum:"text,json,github" default:"text" help:"Print text, json, or annotations for github."`
 
 	Cluster clusterFlags `embed:""`
 }
@@ -32,7 +35,10 @@ func (c *checkCommand) Run(ctx context.Context, std streams) error {
 			return usagef("%q does not exist", path)
 		}
 	}
-	options := gitops.CheckOptions{Paths: c.Paths, CRDs: c.CRD, AllowVariables: c.AllowVariables}
+	if _, err := kubeversion.ParseGeneric(c.KubernetesVersion); err != nil && c.KubernetesVersion != "" {
+		return usagef("--kubernetes-version %q is not a version such as 1.34", c.KubernetesVersion)
+	}
+	options := gitops.CheckOptions{Paths: c.Paths, CRDs: c.CRD, KubernetesVersion: c.KubernetesVersion, AllowVariables: c.AllowVariables}
 	if c.FromCluster {
 		var err error
 		if options.Cluster, _, err = c.Cluster.load(); err != nil {

@@ -41,15 +41,16 @@ func unknownField(obj object.Object, path string) Finding {
 	return f
 }
 
-// combination matches the failure of an anyOf, oneOf, allOf or not, which has its field only in the text.
-var combination = regexp.MustCompile(`^"(.*)" must (not )?validate `)
+// fieldInText matches the failures that name their field only in their text: of an
+// anyOf, oneOf, allOf or not, and of a number's format.
+var fieldInText = regexp.MustCompile(`^"(.*)" must (?:not )?validate |^Checked value must be of type .* in (.*)$`)
 
 func findingOf(obj object.Object, err *field.Error) Finding {
 	f := Finding{Field: strings.TrimPrefix(err.Field, "."), Message: err.ErrorBody(), cause: err}
 	if f.Field == (*field.Path)(nil).String() {
 		f.Field = ""
-		if match := combination.FindStringSubmatch(err.Detail); match != nil {
-			f.Field = match[1]
+		if match := fieldInText.FindStringSubmatch(err.Detail); match != nil {
+			f.Field = match[1] + match[2]
 		}
 	}
 	if len(f.Message) > maxMessage {

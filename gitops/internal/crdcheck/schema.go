@@ -16,7 +16,10 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	"k8s.io/apimachinery/pkg/util/version"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"k8s.io/apiserver/pkg/cel/environment"
+	"k8s.io/kube-openapi/pkg/validation/spec"
 
 	"github.com/reverser/reverser/internal/object"
 )
@@ -36,6 +39,30 @@ type Traits struct {
 	StatusSubresource bool
 	// Existing leaves out the rules with optionalOldSelf, which would take the object for a new one.
 	Existing bool
+	Server   Server
+}
+
+// Server is the release of an API server. The zero value stands for 1.34 and 1.35.
+type Server struct {
+	// boundsNumbers says that a number must fit its format, such as int32.
+	boundsNumbers bool
+}
+
+// ParseServer reads a version such as 1.36 or v1.34.2-gke.1.
+func ParseServer(text string) (Server, error) {
+	release, err := version.ParseGeneric(text)
+	if err != nil {
+		return Server{}, fmt.Errorf("%q is not a Kubernetes version; write it as 1.34", text)
+	}
+	return Server{boundsNumbers: release.AtLeast(version.MajorMinor(1, 36))}, nil
+}
+
+// dropIgnoredFormat takes out a format that this server pays no heed to.
+func (s Server) dropIgnoredFormat(schema *spec.Schema) error {
+	if !s.boundsNumbers && (schema.Type.Contains("integer") || schema.Type.Contains("number")) {
+		schema.Format = ""
+	}
+	return validation.StripUnsupportedFormatsPostProcessorForVersion(environment.DefaultCompatibilityVersion())(schema)
 }
 
 type compiled struct {
@@ -56,7 +83,7 @@ type Definition struct {
 }
 
 // FromCRD reads a document, if it is a whole CustomResourceDefinition and not, say, a patch to one.
-func FromCRD(doc object.Object) (*Definition, bool) {
+func FromCRD(doc object.Object, server Server) (*Definition, bool) {
 	spec := object.Map(doc, "spec")
 	d := &Definition{Group: object.String(spec, "group"), Kind: object.String(spec, "names", "kind"), schemas: map[string]*Schema{}}
 	versions, _ := spec["versions"].([]any)
@@ -66,7 +93,7 @@ func FromCRD(doc object.Object) (*Definition, bool) {
 	for _, item := range versions {
 		if version, _ := item.(object.Object); version["served"] == true {
 			name := object.String(version, "name")
-			d.Served, d.schemas[name] = append(d.Served, name), fromVersion(version, spec["scope"] == "Cluster")
+			d.Served, d.schemas[name] = append(d.Served, name), fromVersion(version, Traits{ClusterScoped: spec["scope"] == "Cluster", Server: server})
 		}
 	}
 	return d, true
@@ -75,8 +102,9 @@ func FromCRD(doc object.Object) (*Definition, bool) {
 // Schema returns that of a version, or nil if the version is not served.
 func (d *Definition) Schema(version string) *Schema { return d.schemas[version] }
 
-func fromVersion(version object.Object, clusterScoped bool) *Schema {
-	s := &Schema{traits: Traits{ClusterScoped: clusterScoped, StatusSubresource: object.Map(version, "subresources", "status") != nil}}
+func fromVersion(version object.Object, traits Traits) *Schema {
+	traits.StatusSubresource = object.Map(version, "subresources", "status") != nil
+	s := &Schema{traits: traits}
 	if scale := object.Map(version, "subresources", "scale"); scale != nil {
 		s.scale = &apiextensionsv1.CustomResourceSubresourceScale{
 			SpecReplicasPath: object.String(scale, "specReplicasPath"), StatusReplicasPath: object.String(scale, "statusReplicasPath"),
@@ -148,9 +176,11 @@ func (s *Schema) compile(raw []byte) (*compiled, error) {
 	if err := defaulting.PruneDefaults(c.structure); err != nil {
 		return nil, err
 	}
-	if c.values, _, err = validation.NewSchemaValidator(&props); err != nil {
+	var values spec.Schema
+	if err := validation.ConvertJSONSchemaPropsWithPostProcess(&props, &values, s.traits.Server.dropIgnoredFormat); err != nil {
 		return nil, err
 	}
+	c.values = validation.NewSchemaValidatorFromOpenAPI(&values)
 	visitor := structural.Visitor{Structural: func(node *structural.Structural) bool {
 		node.XValidations = slices.DeleteFunc(slices.Clone(node.XValidations), func(rule apiextensionsv1.ValidationRule) bool {
 			return s.traits.Existing && rule.OptionalOldSelf != nil && *rule.OptionalOldSelf
