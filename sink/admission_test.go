@@ -77,7 +77,7 @@ func TestSeparateTokens(t *testing.T) {
 
 func TestSubmittersExpireAndAreCapped(t *testing.T) {
 	f := newFixture(t)
-	f.sink.admission.maxSubmitters = 3
+	f.sink.admission.to.(*keeper).maxSubmitters = 3
 	for _, step := range []struct {
 		wait      time.Duration
 		uid, want string

@@ -1,121 +1,150 @@
 package sink
 
 import (
-	"bufio"
-	"bytes"
-	"compress/gzip"
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
 	"time"
 
-	"github.com/reverser/reverser/store"
+	"github.com/reverser/reverser/sink/internal/audit"
 )
 
 const (
 	maxBody     = 64 << 20
 	maxUnpacked = 256 << 20
+	// maxWrites bounds the work that one small, well-packed request can cause.
+	maxWrites = 100_000
+	// maxHeld is about how much memory a request's writes take before they are passed on.
+	maxHeld = 1 << 20
 	// auditSlots is enough for concurrent batches to share the store's syncs.
 	auditSlots = 8
+
+	firehoseKey       = "X-Amz-Firehose-Access-Key"
+	firehoseRequestID = "X-Amz-Firehose-Request-Id"
 )
 
 type auditRoute struct {
-	store     *store.Store
-	namespace string
-	now       func() time.Time
-	guard     *guard
-	reporter  *reporter
-	slots     slots
+	to       destination
+	now      func() time.Time
+	guard    *guard
+	reporter *reporter
+	slots    slots
 
-	maxBody, maxUnpacked int64
+	maxBody, maxUnpacked, maxWrites int64
 }
 
-func newAuditRoute(opts Options, reporter *reporter) (*auditRoute, error) {
+func newAuditRoute(opts Options, to destination, reporter *reporter) (*auditRoute, error) {
 	guard, err := newGuard("--token-file", opts.TokenFile, opts.ClientCAFile, reporter)
 	return &auditRoute{
-		store: opts.Store, namespace: opts.Namespace, now: opts.Now, guard: guard, reporter: reporter,
-		slots: make(slots, auditSlots), maxBody: maxBody, maxUnpacked: maxUnpacked,
+		to: to, now: opts.Now, guard: guard, reporter: reporter,
+		slots: make(slots, auditSlots), maxBody: maxBody, maxUnpacked: maxUnpacked, maxWrites: maxWrites,
 	}, err
 }
 
 func (a *auditRoute) serve(w http.ResponseWriter, r *http.Request, pathToken string) {
-	code, problem := a.take(w, r, pathToken)
+	var batch audit.Batch
+	code, problem := a.take(w, r, pathToken, &batch)
 	a.reporter.auditRequests.WithLabelValues(strconv.Itoa(code)).Inc()
-	if code != http.StatusOK {
+	if id := cmp.Or(r.Header.Get(firehoseRequestID), batch.RequestID); id != "" {
+		a.answerFirehose(w, id, code, problem)
+	} else if code != http.StatusOK {
 		refuse(w, code, problem)
 	}
 }
 
-// take stores all of a request's facts or none, since a sender repeats the whole request.
-func (a *auditRoute) take(w http.ResponseWriter, r *http.Request, pathToken string) (code int, problem string) {
+// answerFirehose gives the one form of answer that Firehose does not take for a failure of its own.
+func (a *auditRoute) answerFirehose(w http.ResponseWriter, id string, code int, problem string) {
+	answer, _ := json.Marshal(struct { // strings and numbers cannot fail
+		RequestID string `json:"requestId"`
+		Timestamp int64  `json:"timestamp"`
+		Error     string `json:"errorMessage,omitempty"`
+	}{id, a.now().UnixMilli(), problem})
+	if code != http.StatusOK {
+		prepareRefusal(w, code)
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(answer)))
+	w.WriteHeader(code)
+	_, _ = w.Write(answer) // if this fails, the caller is gone
+}
+
+// keepError is a failure of the destination, and no fault of the request.
+type keepError struct{ error }
+
+func (a *auditRoute) take(w http.ResponseWriter, r *http.Request, pathToken string, batch *audit.Batch) (code int, problem string) {
 	if !a.guard.admits(r, pathToken) {
 		a.reporter.warn("refused audit events without a valid token or client certificate; "+
 			"check the sender's, and note that an API server sends neither over plain HTTP", "from", r.RemoteAddr)
 		return http.StatusUnauthorized, "a valid token or client certificate is required"
 	}
 	if !a.slots.take(r.Context()) {
-		a.reporter.warn("audit events come faster than they can be stored; their sender was asked to try again")
+		a.reporter.warn("audit events come faster than they can be handled; their sender was asked to try again")
 		return http.StatusServiceUnavailable, "too many requests at once; try again"
 	}
 	defer a.slots.release()
 
 	start := time.Now()
-	b := batch{namespace: a.namespace, outcomes: map[outcome]int{}}
-	err := a.read(w, r, &b)
-	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		a.reporter.warn("refused an oversized audit request; lower the sender's batch size", "limit", tooLarge.Limit)
-		return http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over %d bytes; send smaller batches", tooLarge.Limit)
+	err := a.read(w, r, batch)
+	if tooLarge, ok := errors.AsType[*audit.TooLargeError](err); ok {
+		a.reporter.warn("refused an oversized audit request; lower the sender's batch size", "error", tooLarge)
+		return http.StatusRequestEntityTooLarge, tooLarge.Error() + "; send smaller batches"
+	}
+	if _, ok := errors.AsType[keepError](err); ok {
+		a.reporter.warn("cannot store audit facts; check the free space of the data folder", "error", err)
+		return http.StatusServiceUnavailable, "cannot store the events; try again"
 	}
 	if err != nil {
 		a.reporter.warn("refused an unreadable audit request", "from", r.RemoteAddr, "error", err)
 		return http.StatusBadRequest, fmt.Sprintf("cannot read the body: %v; send an audit.k8s.io/v1 EventList as JSON", err)
 	}
-	if err := a.put(b.facts); err != nil {
-		a.reporter.warn("cannot store audit facts; check the free space of the data folder", "error", err)
-		return http.StatusServiceUnavailable, "cannot store the events; try again"
-	}
-	for outcome, n := range b.outcomes {
+	for outcome, n := range batch.Outcomes {
 		a.reporter.auditEvents.WithLabelValues(string(outcome)).Add(float64(n))
 	}
-	if n := b.outcomes[invalid]; n > 0 {
+	if n := batch.Outcomes[invalid]; n > 0 {
 		a.reporter.warn("skipped malformed audit events; check what their sender does to them", "from", r.RemoteAddr, "count", n)
 	}
 	a.reporter.auditDuration.Observe(time.Since(start).Seconds())
 	return http.StatusOK, ""
 }
 
-var gzipMagic = []byte{0x1f, 0x8b}
-
-func (a *auditRoute) read(w http.ResponseWriter, r *http.Request, b *batch) error {
+// read passes on a usual request's writes at its end, all or none. A big one goes in
+// parts, so its sender may repeat some, which does no harm.
+func (a *auditRoute) read(w http.ResponseWriter, r *http.Request, batch *audit.Batch) error {
+	bodyTooLarge := &audit.TooLargeError{Limit: a.maxBody, Unit: "bytes"}
 	if r.ContentLength > a.maxBody {
-		return &http.MaxBytesError{Limit: a.maxBody}
+		return bodyTooLarge
 	}
-	body := bufio.NewReader(http.MaxBytesReader(w, r.Body, a.maxBody))
-	// The content decides, since log shippers do not all label it.
-	if start, _ := body.Peek(len(gzipMagic)); !bytes.Equal(start, gzipMagic) {
-		return b.read(body)
+	var held []audit.Write
+	var heldBytes, writes int64
+	flush := func() error {
+		if len(held) == 0 {
+			return nil
+		}
+		if err := a.to.keepWrites(held); err != nil {
+			return keepError{err}
+		}
+		held, heldBytes = held[:0], 0
+		return nil
 	}
-	unpacked, err := gzip.NewReader(body)
+	batch.Wanted, batch.MaxUnpacked = a.to.namespaces(), a.maxUnpacked
+	batch.Keep = func(write audit.Write) error {
+		if writes++; writes > a.maxWrites {
+			return &audit.TooLargeError{Limit: a.maxWrites, Unit: "writes"}
+		}
+		if held, heldBytes = append(held, write), heldBytes+write.Size(); heldBytes < maxHeld {
+			return nil
+		}
+		return flush()
+	}
+	err := batch.Read(http.MaxBytesReader(w, r.Body, a.maxBody))
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return bodyTooLarge
+	}
 	if err != nil {
 		return err
 	}
-	return b.read(http.MaxBytesReader(w, io.NopCloser(unpacked), a.maxUnpacked))
-}
-
-func (a *auditRoute) put(facts []store.Fact) error {
-	if len(facts) == 0 {
-		return nil
-	}
-	received := a.now()
-	return a.store.Update(func(tx *store.Tx) error {
-		for _, fact := range facts {
-			fact.Received = received
-			if _, err := store.Facts.Append(tx, store.Shared, fact); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	return flush()
 }

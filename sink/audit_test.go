@@ -153,32 +153,23 @@ func TestConcurrentBatchesAreAllKept(t *testing.T) {
 }
 
 func FuzzBatch(f *testing.F) {
-	for _, seed := range []string{auditEvent(), eventList(auditEvent(`"verb":"deletecollection"`)), "x\n" + auditEvent() + "\n[]"} {
+	e := auditEvent()
+	for _, seed := range []string{
+		e, eventList(auditEvent(`"verb":"deletecollection"`)), "x\n" + e + "\n[]", auditEvent(stamped("changed/u/7/cart")),
+		firehose(cloudWatch(e)), eventHub("kube-audit", quoted(e)), logEntry(), pubSub(logEntry()), `{"log":` + quoted(e) + `}`,
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, body string) {
-		b := batch{namespace: testNamespace, outcomes: map[outcome]int{}}
-		if b.read(strings.NewReader(body)) != nil {
-			return
-		}
-		for _, fact := range b.facts {
+		writes, _, _ := reduce(body)
+		for _, w := range writes {
 			// A fact that cannot be stored would fail its whole batch, at every retry.
-			if _, err := json.Marshal(fact); err != nil || fact.Actor.Username == "" || fact.Type == "" {
-				t.Errorf("%+v: %v", fact, err)
+			if _, err := json.Marshal(w.Fact); err != nil || w.Actor.Username == "" || w.Type == "" {
+				t.Errorf("%+v: %v", w, err)
+			}
+			if again, _, err := reduce(string(w.Encode())); err != nil || len(again) > 1 {
+				t.Errorf("%s: %v", w.Encode(), err)
 			}
 		}
 	})
-}
-
-func BenchmarkBatch(b *testing.B) {
-	object := `{"metadata":{"uid":"u","resourceVersion":"1"},"data":{"text":"` + strings.Repeat("x", 2000) + `"}}`
-	event := auditEvent(`"requestObject":`+object, `"responseObject":`+object)
-	body := eventList(strings.Repeat(event+",", 399) + event)
-	b.SetBytes(int64(len(body)))
-	for b.Loop() {
-		batch := batch{namespace: testNamespace, outcomes: map[outcome]int{}}
-		if err := batch.read(strings.NewReader(body)); err != nil || len(batch.facts) != 400 {
-			b.Fatal(len(batch.facts), err)
-		}
-	}
 }

@@ -70,7 +70,7 @@ func TestRealAPIServer(t *testing.T) {
 	}
 	zoe.ImpersonatedBy = lab.Admin
 	lab.Eventually(t, func() error {
-		dryRuns := f.counter("audit_events_total", dryRun)
+		dryRuns := f.counter("audit_events_total", "dry_run")
 		var got []string
 		for _, fact := range f.facts() {
 			if fact.Name == save.GetName() && (fact.Verb != "create" || fact.Actor == zoe) {

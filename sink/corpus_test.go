@@ -73,6 +73,9 @@ func summary(f store.Fact) string {
 	if f.Terminating {
 		words = append(words, "terminating")
 	}
+	if s := f.Stamp; s != nil {
+		words = append(words, "stamp", s.UID, s.PreviousVersion, fmt.Sprint(s.Unchanged))
+	}
 	if f.MaybeDryRun {
 		words = append(words, "maybe-dry")
 	}

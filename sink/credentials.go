@@ -108,11 +108,16 @@ func newGuard(tokenFlag, tokenFile, clientCAFile string, reporter *reporter) (*g
 }
 
 func parseToken(contents [][]byte) (digest, error) {
-	token := bytes.TrimSpace(contents[0])
+	token, err := trimToken(contents[0])
+	return sha256.Sum256(token), err
+}
+
+func trimToken(content []byte) ([]byte, error) {
+	token := bytes.TrimSpace(content)
 	if len(token) == 0 || bytes.ContainsFunc(token, unicode.IsControl) {
-		return digest{}, errors.New("it must hold one token, on one line")
+		return nil, errors.New("it must hold one token, on one line")
 	}
-	return sha256.Sum256(token), nil
+	return token, nil
 }
 
 func parseAuthorities(contents [][]byte) (*x509.CertPool, error) {
@@ -141,7 +146,8 @@ func (g *guard) hasToken(r *http.Request, pathToken string) bool {
 		return subtle.ConstantTimeCompare(got[:], want[:]) == 1
 	}
 	scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	return matches(pathToken) || strings.EqualFold(scheme, "Bearer") && matches(strings.TrimSpace(bearer))
+	return matches(pathToken) || matches(r.Header.Get(firehoseKey)) ||
+		strings.EqualFold(scheme, "Bearer") && matches(strings.TrimSpace(bearer))
 }
 
 // hasCertificate verifies here and not in the handshake, so that a new authority

@@ -1,7 +1,6 @@
 package sink
 
 import (
-	"encoding/json"
 	"reflect"
 	"strings"
 	"testing"
@@ -14,7 +13,7 @@ func TestFactKeepsIdentityAndNoContent(t *testing.T) {
 	f := newFixture(t)
 	const secret = `{"metadata":{"name":"db-x","uid":"u","resourceVersion":"7"},"data":{"password":"aHVudGVyMg=="}}`
 	f.audit(auditEvent(`"level":"RequestResponse","verb":"create","requestURI":"/x?fieldManager=my+tool","responseStatus":{"code":201}`,
-		`"objectRef":{"resource":"secrets","namespace":"team-a","uid":"copied","resourceVersion":"3"}`,
+		`"objectRef":{"resource":"secrets","namespace":"team-a","name":"","uid":"copied","resourceVersion":"3"}`,
 		`"user":{"username":"backend","extra":{"configbutler.ai/claims/email":["backend@example.com"]}}`,
 		`"impersonatedUser":{"username":"oidc:1","extra":{"configbutler.ai/claims/display-name":["Zoë <Z>"]}}`,
 		`"requestObject":`+secret, `"responseObject":`+secret))
@@ -74,16 +73,30 @@ func TestReduce(t *testing.T) {
 		"an empty collection": {
 			members{full, `"verb":"deletecollection","responseObject":{"kind":"ConfigMapList","items":null}`}, "alice deletecollection configmaps true 0",
 		},
+		"a stamp":                  {members{stamped("changed/u/7/cart")}, patched + " stamp u 7 false"},
+		"a stamped no-op":          {members{stamped("unchanged/u/7/cart")}, patched + " stamp u 7 true"},
+		"a stamped timeout":        {members{stamped("changed/u/7/cart"), `"responseStatus":{"code":504}`}, patched + " stamp u 7 false"},
+		"a stamped deletion":       {members{del, dryURI, stamped("changed/u/7/cart")}, deleted + " u"},
+		"a stamped dry deletion":   {members{del, stamped("dry-run/u/7/cart")}, "dry_run"},
+		"a stamped collection":     {members{`"verb":"deletecollection"`, stamped("changed/u/7/cart")}, "alice deletecollection configmaps false 0"},
+		"another object's stamp":   {members{stamped("changed/u/7/other")}, patched},
+		"a malformed stamp":        {members{stamped("changed/u/7/cart, changed/u/8/cart")}, patched},
+		"another policy's stamp":   {members{`"annotations":{"my.stamp.configbutler.ai/write":"changed/u/7/cart"}`}, patched},
+		"a stamp in the object":    {members{full, `"requestObject":{"metadata":{` + stamped("changed/u/7/cart") + `},` + stamped("dry-run/u/7/cart") + `}`}, patched},
+		"the deepest legal object": {members{full, `"requestObject":{"spec":` + strings.Repeat("[", 10_000) + strings.Repeat("]", 10_000) + `}`}, patched},
 		"fields that look like metadata": {
 			members{full, `"responseObject":{"metadata":{"uid":"mine","resourceVersion":"1"},"Metadata":{"uid":"your"},"items":3}`}, patched + " mine 1",
 		},
 	} {
-		var e event
-		check(t, json.NewDecoder(strings.NewReader(auditEvent(c.members...))).Decode(&e))
-		fact, outcome := e.fact(testNamespace)
-		got := string(outcome)
-		if outcome == recorded {
-			got = summary(fact)
+		writes, outcomes, err := reduce(auditEvent(c.members...))
+		check(t, err)
+		var got string
+		for outcome := range outcomes {
+			got += string(outcome)
+		}
+		if len(writes) == 1 {
+			got = summary(writes[0].Fact)
+			checkRelayed(t, writes)
 		}
 		if got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
@@ -97,4 +110,16 @@ func TestPanicIsARival(t *testing.T) {
 	if facts := f.facts(); len(facts) != 1 || facts[0].Code != 500 {
 		t.Errorf("got %+v", facts)
 	}
+}
+
+func stamped(value string) string {
+	return `"annotations":{"stamp.configbutler.ai/write":"` + value + `"}`
+}
+
+func TestStampNamesAGeneratedObject(t *testing.T) {
+	writes, _, err := reduce(auditEvent(`"verb":"create","objectRef":{"name":""}`, stamped("changed/u//job-x7")))
+	if err != nil || len(writes) != 1 || writes[0].Name != "job-x7" || *writes[0].Stamp != (store.Stamp{UID: "u"}) {
+		t.Fatalf("%+v, %v", writes, err)
+	}
+	checkRelayed(t, writes)
 }

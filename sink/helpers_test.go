@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"reflect"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/sink/internal/audit"
 	"github.com/reverser/reverser/store"
 )
 
@@ -25,7 +27,7 @@ const (
 )
 
 type fixture struct {
-	t        *testing.T
+	t        testing.TB
 	sink     *Sink
 	opts     Options
 	registry *prometheus.Registry
@@ -35,7 +37,7 @@ type fixture struct {
 	log bytes.Buffer
 }
 
-func newFixture(t *testing.T, adjust ...func(*Options)) *fixture {
+func newFixture(t testing.TB, adjust ...func(*Options)) *fixture {
 	t.Helper()
 	f := &fixture{t: t, registry: prometheus.NewRegistry(), now: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)}
 	db, err := store.Open(store.Options{Dir: t.TempDir()})
@@ -67,14 +69,14 @@ func (f *fixture) Write(line []byte) (int, error) {
 	return f.log.Write(line)
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func rewrite(t *testing.T, path string, content []byte) {
+func rewrite(t testing.TB, path string, content []byte) {
 	t.Helper()
 	check(t, os.WriteFile(path, content, 0o600))
 }
@@ -153,4 +155,27 @@ func auditEvent(members ...string) string {
 
 func eventList(events ...string) string {
 	return `{"kind":"EventList","items":[` + strings.Join(events, ",") + `]}`
+}
+
+// reduce reads a body for the test's namespace, with no server and no store.
+func reduce(body string) (writes []audit.Write, outcomes map[outcome]int, err error) {
+	batch := audit.Batch{
+		Wanted: func(namespace string) bool { return namespace == testNamespace }, MaxUnpacked: 1 << 20,
+		Keep: func(w audit.Write) error {
+			writes = append(writes, w)
+			return nil
+		},
+	}
+	err = batch.Read(strings.NewReader(body))
+	return writes, batch.Outcomes, err
+}
+
+// checkRelayed wants each write to come through a hop as it is.
+func checkRelayed(t *testing.T, writes []audit.Write) {
+	t.Helper()
+	for _, w := range writes {
+		if got, _, err := reduce(string(w.Encode())); err != nil || !reflect.DeepEqual(got, []audit.Write{w}) {
+			t.Errorf("%s\n is read as %+v (%v)\n instead of %+v", w.Encode(), got, err, w)
+		}
+	}
 }

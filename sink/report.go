@@ -1,30 +1,32 @@
 package sink
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/reverser/reverser/sink/internal/audit"
 )
 
-// outcome is what became of an audit event or an admission review: a metric's label.
-type outcome string
+type outcome = audit.Outcome
 
 const (
-	recorded       outcome = "recorded"
-	invalid        outcome = "invalid"
-	otherNamespace outcome = "other_namespace"
-	dryRun         outcome = "dry_run"
-	// irrelevant is whatever is no completed write, or creates no CommitRequest.
-	irrelevant outcome = "irrelevant"
-	// rejected is a write that the API server turned down.
-	rejected        outcome = "rejected"
+	recorded       = audit.Recorded
+	invalid        = audit.Invalid
+	otherNamespace = audit.OtherNamespace
+
 	repeated        outcome = "repeated"
 	unauthenticated outcome = "unauthenticated"
 	busy            outcome = "busy"
 	storeFailed     outcome = "store_failed"
+	// queued is a review that a team did not take in time, and will get later.
+	queued outcome = "queued"
+	// refused is a review that a team will never take.
+	refused outcome = "refused"
 )
 
 const warningInterval = time.Minute
@@ -39,28 +41,29 @@ type reporter struct {
 	warned map[string]time.Time
 }
 
-func newReporter(logger *slog.Logger) *reporter {
+func newReporter(logger *slog.Logger, subsystem string) *reporter {
+	prefix := "gitopsreverser_" + subsystem + "_"
 	counter := func(name, label, help string) *prometheus.CounterVec {
-		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: "gitopsreverser_sink_" + name, Help: help}, []string{label})
+		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: prefix + name, Help: help}, []string{label})
 	}
 	return &reporter{
 		auditRequests: counter("audit_requests_total", "code", "Requests to the audit route, by HTTP status."),
 		auditEvents:   counter("audit_events_total", "outcome", "Events in accepted audit requests, by what became of them."),
 		reviews:       counter("admission_reviews_total", "outcome", "Admission reviews, by what became of them."),
 		auditDuration: prometheus.NewHistogram(prometheus.HistogramOpts{
-			Name: "gitopsreverser_sink_audit_request_duration_seconds", Help: "Time to read and store an accepted audit request.",
+			Name: prefix + "audit_request_duration_seconds", Help: "Time to read and pass on an accepted audit request.",
 		}),
-		logger: logger, warned: map[string]time.Time{},
+		logger: cmp.Or(logger, slog.Default()), warned: map[string]time.Time{},
 	}
 }
 
-func (r *reporter) register(with prometheus.Registerer) error {
+func (r *reporter) register(with prometheus.Registerer, more ...prometheus.Collector) error {
 	if with == nil {
 		return nil
 	}
-	for _, c := range []prometheus.Collector{r.auditRequests, r.auditEvents, r.reviews, r.auditDuration} {
+	for _, c := range append(more, r.auditRequests, r.auditEvents, r.reviews, r.auditDuration) {
 		if err := with.Register(c); err != nil {
-			return fmt.Errorf("cannot register the sink's metrics: %w", err)
+			return fmt.Errorf("cannot register metrics: %w", err)
 		}
 	}
 	return nil

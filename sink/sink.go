@@ -1,10 +1,11 @@
 // Package sink takes the API server's audit events and admission reviews over
 // HTTP, and stores what they say about who did what in one namespace. It keeps
-// no part of an object's content.
+// no part of an object's content. Its [Relay] splits one cluster's traffic among
+// many sinks.
 package sink
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/reverser/reverser/sink/internal/audit"
 	"github.com/reverser/reverser/store"
 )
 
@@ -60,33 +62,54 @@ type Sink struct {
 	reporter  *reporter
 }
 
+// destination is where the routes put what they have read.
+type destination interface {
+	// namespaces tells, for one request, which namespaces are wanted.
+	namespaces() func(namespace string) bool
+	// keepWrites must not hold on to the slice.
+	keepWrites([]audit.Write) error
+	keepReview(context.Context, audit.Review) outcome
+}
+
 // New checks the options and reads the files that they name.
 func New(opts Options) (*Sink, error) {
-	if err := opts.validate(); err != nil {
-		return nil, err
+	if opts.Store == nil || opts.Namespace == "" {
+		return nil, errors.New("the sink needs a store and a namespace")
 	}
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	s := &Sink{reporter: newReporter(cmp.Or(opts.Logger, slog.Default()))}
-	var err error
+	reporter := newReporter(opts.Logger, "sink")
+	to := &keeper{store: opts.Store, namespace: opts.Namespace, now: opts.Now, reporter: reporter, maxSubmitters: maxSubmitters}
+	s, err := newSink(opts, to, reporter)
+	if err != nil {
+		return nil, err
+	}
+	if err := reporter.register(opts.Registerer); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func newSink(opts Options, to destination, reporter *reporter) (s *Sink, err error) {
+	if err := opts.validate(); err != nil {
+		return nil, err
+	}
+	s = &Sink{reporter: reporter}
 	if opts.TLSCertFile != "" {
-		if s.certificate, err = newCertificate(opts.TLSCertFile, opts.TLSKeyFile, s.reporter); err != nil {
+		if s.certificate, err = newCertificate(opts.TLSCertFile, opts.TLSKeyFile, reporter); err != nil {
 			return nil, err
 		}
 	}
 	if opts.Audit {
-		if s.audit, err = newAuditRoute(opts, s.reporter); err != nil {
+		if s.audit, err = newAuditRoute(opts, to, reporter); err != nil {
 			return nil, err
 		}
 	}
 	if opts.Admission {
-		if s.admission, err = newAdmissionRoute(opts, s.reporter); err != nil {
+		if s.admission, err = newAdmissionRoute(opts, to, reporter); err != nil {
 			return nil, err
 		}
-	}
-	if err := s.reporter.register(opts.Registerer); err != nil {
-		return nil, err
 	}
 	return s, nil
 }
@@ -94,8 +117,6 @@ func New(opts Options) (*Sink, error) {
 func (o Options) validate() error {
 	open := o.TokenFile == "" && o.ClientCAFile == ""
 	switch {
-	case o.Store == nil || o.Namespace == "":
-		return errors.New("the sink needs a store and a namespace")
 	case !o.Audit && !o.Admission:
 		return errors.New("the sink has nothing to serve; turn on audit, admission or both")
 	case (o.TLSCertFile == "") != (o.TLSKeyFile == ""):
@@ -121,6 +142,8 @@ func (s *Sink) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		serve, pathToken = s.admission.serve, token
 	}
 	switch {
+	case serve == nil && s.audit != nil && s.admission != nil:
+		refuse(w, http.StatusNotFound, "no such route; use "+auditPath+" or "+admissionPath)
 	case serve == nil:
 		refuse(w, http.StatusNotFound, "no such route; "+auditPath+" needs --author-attribution, and "+admissionPath+" needs --command-author-capture")
 	case r.Method != http.MethodPost:
@@ -139,8 +162,13 @@ func under(path, route string) (rest string, ok bool) {
 	return strings.CutPrefix(path, route+"/")
 }
 
-// refuse also ends the connection, so that the answer does not wait for the rest of the body.
 func refuse(w http.ResponseWriter, code int, message string) {
+	prepareRefusal(w, code)
+	http.Error(w, message, code)
+}
+
+// prepareRefusal also ends the connection, so that the answer does not wait for the rest of the body.
+func prepareRefusal(w http.ResponseWriter, code int) {
 	w.Header().Set("Connection", "close")
 	switch code {
 	case http.StatusUnauthorized:
@@ -149,5 +177,4 @@ func refuse(w http.ResponseWriter, code int, message string) {
 		// With this header, the API server makes 55 attempts instead of 5.
 		w.Header().Set("Retry-After", "2")
 	}
-	http.Error(w, message, code)
 }

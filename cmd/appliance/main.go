@@ -20,6 +20,7 @@ import (
 
 type commands struct {
 	Run     runCommand     `cmd:"" help:"Mirror a namespace into Git."`
+	Relay   relayCommand   `cmd:"" help:"Split one cluster's audit and admission traffic among teams."`
 	Save    saveCommand    `cmd:"" help:"Commit your pending changes now, with your own message."`
 	Scan    scanCommand    `cmd:"" help:"Say what each folder of a checkout is, and whether it can be written."`
 	Check   checkCommand   `cmd:"" help:"Say whether an API server would accept the custom resources in files."`

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/reverser/reverser/sink"
+)
+
+type relayCommand struct {
+	RoutesDir string `required:"" placeholder:"DIR" help:"Folder with NAMESPACE/url, NAMESPACE/token and optionally NAMESPACE/ca.crt for each team. It is reloaded when it changes."`
+
+	Listen             string `default:":8443" help:"Address for audit events and admission reviews. Without TLS it must be on loopback."`
+	TLSCert            string `placeholder:"FILE" help:"Its certificate."`
+	TLSKey             string `placeholder:"FILE" help:"Its private key."`
+	TokenFile          string `placeholder:"FILE" help:"Token that senders must show."`
+	AdmissionTokenFile string `placeholder:"FILE" help:"Separate token for admission reviews. The default is --token-file."`
+	ClientCA           string `placeholder:"FILE" help:"Authority whose client certificates are as good as the token."`
+
+	MetricsListen string     `default:":8080" help:"Address of /metrics, /healthz and /readyz. Empty turns it off."`
+	LogLevel      slog.Level `default:"info" help:"Least level to log: debug, info, warn or error."`
+	LogFormat     string     `default:"text" enum:"text,json" help:"Format of the log: text or json."`
+}
+
+func (*relayCommand) Help() string {
+	return `Each team's appliance gets who wrote what in its own namespace, and no object's content.
+The relay needs no Kubernetes credentials and no disk, and runs as any number of replicas.
+
+Example:
+
+    appliance relay --routes-dir /routes --tls-cert tls.crt --tls-key tls.key --token-file token`
+}
+
+func (c *relayCommand) Run(ctx context.Context, std streams) error {
+	logger := (&runCommand{LogLevel: c.LogLevel, LogFormat: c.LogFormat}).logger(std)
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	relay, err := sink.NewRelay(sink.RelayOptions{
+		RoutesDir: c.RoutesDir, TLSCertFile: c.TLSCert, TLSKeyFile: c.TLSKey, TokenFile: c.TokenFile,
+		AdmissionTokenFile: c.AdmissionTokenFile, ClientCAFile: c.ClientCA, Logger: logger, Registerer: registry,
+	})
+	if err != nil {
+		return err
+	}
+	port, err := relay.Listen(c.Listen)
+	if err != nil {
+		return err
+	}
+	defer port.Close()
+
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	started := []any{"version", buildVersion(), "listen", port.Addr().String()}
+	if c.MetricsListen != "" {
+		metricsPort, err := net.Listen("tcp", c.MetricsListen)
+		if err != nil {
+			return fmt.Errorf(`%w; choose another address with --metrics-listen, or none with --metrics-listen=""`, err)
+		}
+		started = append(started, "metrics-listen", metricsPort.Addr().String())
+		server := &http.Server{
+			Handler: relayProbes(ctx, registry), ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
+			ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
+		}
+		defer server.Close()
+		go func() { stop(probesError{server.Serve(metricsPort)}) }()
+	}
+	logger.Info("relaying", started...)
+	err = relay.Serve(ctx, port)
+	if failure, ok := errors.AsType[probesError](context.Cause(ctx)); ok {
+		return fmt.Errorf("cannot serve --metrics-listen: %w", failure)
+	}
+	return err
+}
+
+type probesError struct{ error }
+
+// relayProbes never depend on a team, or one team could take the relay from all.
+func relayProbes(running context.Context, registry *prometheus.Registry) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if running.Err() != nil {
+			http.Error(w, "stopping", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n")
+	})
+	return mux
+}

@@ -1,0 +1,47 @@
+package sink
+
+import "github.com/prometheus/client_golang/prometheus"
+
+// relayMetrics have series only for namespaces with a route, and lose them with it.
+type relayMetrics struct{ delivered, dropped, failures *prometheus.CounterVec }
+
+func newRelayMetrics() relayMetrics {
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		opts := prometheus.CounterOpts{Name: "gitopsreverser_relay_" + name, Help: help}
+		return prometheus.NewCounterVec(opts, append([]string{"route"}, labels...))
+	}
+	return relayMetrics{
+		delivered: counter("delivered_total", "Events and reviews that a team has accepted."),
+		dropped:   counter("dropped_total", "Events and reviews that a team will never get.", "reason"),
+		failures:  counter("delivery_failures_total", "Requests to a team that failed."),
+	}
+}
+
+func (m relayMetrics) forget(namespace string) {
+	for _, vec := range []*prometheus.CounterVec{m.delivered, m.dropped, m.failures} {
+		vec.DeletePartialMatch(prometheus.Labels{"route": namespace})
+	}
+}
+
+var (
+	routeUsable = prometheus.NewDesc("gitopsreverser_relay_route_usable", "1 while a route's files are complete and valid.", []string{"route"}, nil)
+	routeQueued = prometheus.NewDesc("gitopsreverser_relay_queued", "Events and reviews that wait for a team.", []string{"route"}, nil)
+)
+
+type relayGauges struct{ relay *Relay }
+
+func (relayGauges) Describe(out chan<- *prometheus.Desc) {
+	out <- routeUsable
+	out <- routeQueued
+}
+
+func (g relayGauges) Collect(out chan<- prometheus.Metric) {
+	for namespace, t := range g.relay.current() {
+		usable := 0.0
+		if _, err := t.route(); err == nil {
+			usable = 1
+		}
+		out <- prometheus.MustNewConstMetric(routeUsable, prometheus.GaugeValue, usable, namespace)
+		out <- prometheus.MustNewConstMetric(routeQueued, prometheus.GaugeValue, float64(t.writes.len()+t.reviews.len()), namespace)
+	}
+}
