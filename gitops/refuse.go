@@ -34,11 +34,16 @@ func (s *subject) because(code, message string) *cause {
 	return &cause{Code: code, File: s.doc.File, Line: s.doc.Line, Message: message}
 }
 
-// vet returns the cause for which an edit must not reach the document, if there is one.
-func (s *subject) vet(edit object.Edit) (*cause, error) {
-	if s.blocked != nil || !s.inGit {
-		return s.blocked, nil
+// vet returns the cause for which edits must not reach the document, if there is one.
+func (s *subject) vet(edits []object.Edit) (refusal *cause, err error) {
+	refusal = s.blocked
+	for i := 0; i < len(edits) && refusal == nil && err == nil; i++ {
+		refusal, err = s.vetEdit(edits[i])
 	}
+	return refusal, err
+}
+
+func (s *subject) vetEdit(edit object.Edit) (*cause, error) {
 	if !fitsVersion(s.doc.Object, s.to, edit) {
 		return s.because(codeAPIVersion, fmt.Sprintf("the document is %s, which may not have this field; change it to %s",
 			object.String(s.doc.Object, "apiVersion"), object.String(s.to.Live, "apiVersion"))), nil
@@ -104,17 +109,19 @@ func (s *subject) refuseWhole(c *cause) {
 	s.keep(refused{Whole: &whole, Window: s.window, Cause: *c})
 }
 
-func (s *subject) refuseField(edit object.Edit, c *cause) {
-	r := refused{
-		Field: edit.Path.String(), Before: object.Encode(edit.Before), After: object.Encode(edit.After),
-		Window: s.window, Cause: *c,
-	}
-	if s.inGit && c.File == s.doc.File && c.Line == s.doc.Line {
-		if file, line := s.folder.Line(s.id, edit.Path, s.to.Shape); file == c.File {
-			r.Cause.Line = line
+func (s *subject) refuseFields(edits []object.Edit, c *cause) {
+	for _, edit := range edits {
+		r := refused{
+			Field: edit.Path.String(), Before: object.Encode(edit.Before), After: object.Encode(edit.After),
+			Window: s.window, Cause: *c,
 		}
+		if s.inGit && c.File == s.doc.File && c.Line == s.doc.Line {
+			if file, line := s.folder.Line(s.id, edit.Path, s.to.Shape); file == c.File {
+				r.Cause.Line = line
+			}
+		}
+		s.keep(r)
 	}
-	s.keep(r)
 }
 
 // keep adds a refusal to the object's note, and logs it unless it was known.

@@ -70,9 +70,6 @@ func (s *subject) update() error {
 	if whole := s.note(s.change.Object.Key()).refusedWhole(); whole != nil {
 		return s.updateRefused(*whole)
 	}
-	if !s.inGit && s.blocked == nil {
-		return nil // a sync writes only where Git holds the previous state
-	}
 	from, err := sourceOf(s.change.Before, s.to.Shape)
 	if err != nil {
 		return err
@@ -81,7 +78,7 @@ func (s *subject) update() error {
 	if err != nil {
 		return err
 	}
-	if s.blocked != nil {
+	if s.blocked != nil || !s.inGit {
 		return s.writeEdits(edits)
 	}
 	// Where Git does not hold the previous value, both sides have changed the field.
@@ -107,38 +104,39 @@ func (s *subject) update() error {
 	return nil
 }
 
-// writeEdits writes the edits together or, if that is refused, each that can go alone.
-func (s *subject) writeEdits(edits []object.Edit) error {
+// writeEdits writes the edits together or, if that is refused, each group that can go alone.
+func (s *subject) writeEdits(edits []object.Edit) (err error) {
+	if !s.inGit && s.blocked == nil {
+		return nil // a sync or a retry does not bring back a document that Git has dropped
+	}
+	groups := inseparable(edits)
+	refusals := make([]*cause, len(groups))
 	var allowed []object.Edit
-	for _, edit := range edits {
-		refusal, err := s.vet(edit)
-		if err != nil {
+	for i, group := range groups {
+		if refusals[i], err = s.vet(group); err != nil {
 			return err
 		}
-		if refusal != nil {
-			s.refuseField(edit, refusal)
-		} else if s.inGit {
-			allowed = append(allowed, edit)
+		if refusals[i] == nil {
+			allowed = append(allowed, group...)
 		}
 	}
 	together, err := s.edit(allowed)
-	if together == nil || err != nil {
-		return err
-	}
-	for _, group := range inseparable(allowed) {
-		refusal := together
-		if len(group) < len(allowed) && s.park == nil {
-			if refusal, err = s.edit(group); err != nil {
-				return err
-			}
-		}
-		for _, edit := range group {
-			if refusal != nil {
-				s.refuseField(edit, refusal)
-			}
+	for i, group := range groups {
+		switch {
+		case together == nil || refusals[i] != nil || err != nil:
+		case len(group) == len(allowed) || s.park != nil:
+			refusals[i] = together
+		default:
+			refusals[i], err = s.edit(group)
 		}
 	}
-	return nil
+	// Refusals name their lines, which are known only after the writes.
+	for i, group := range groups {
+		if refusals[i] != nil {
+			s.refuseFields(group, refusals[i])
+		}
+	}
+	return err
 }
 
 // edit makes the document take all the edits, or none.
