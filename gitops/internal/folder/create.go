@@ -47,6 +47,7 @@ func (f *Folder) CreateAll(objects []New) []error {
 
 func (f *Folder) create(all []*creation) {
 	batches, seen := map[*root][]*creation{}, map[object.Identity]bool{}
+	var plain []*creation
 	for _, c := range all {
 		if c.err = f.admit(c, seen[c.id]); c.err != nil {
 			continue
@@ -62,11 +63,12 @@ func (f *Folder) create(all []*creation) {
 		switch r, c.layer, c.err = f.listerOf(c.spot); {
 		case c.err != nil:
 		case r == nil:
-			c.err = f.createPlain(c)
+			plain = append(plain, c)
 		default:
 			batches[r] = append(batches[r], c)
 		}
 	}
+	f.createPlain(plain)
 	for _, r := range f.roots {
 		f.createRendered(r, batches[r])
 	}
@@ -127,12 +129,17 @@ func (f *Folder) listerOf(s spot) (owner *root, lister *kustomize.Layer, err err
 	return owner, lister, nil
 }
 
-func (f *Folder) createPlain(c *creation) error {
-	d := f.draft()
-	if _, err := d.write(c, f.namespaceLike(f.index.explicit, f.index.bare)); err != nil {
-		return err
+// createPlain uses one draft, so that a file which takes many documents is written and indexed once.
+func (f *Folder) createPlain(batch []*creation) {
+	d, namespace := f.draft(), f.namespaceLike(f.index.explicit, f.index.bare)
+	for _, c := range batch {
+		_, c.err = d.write(c, namespace)
 	}
-	return d.commit()
+	if err := d.commit(); err != nil {
+		for _, c := range batch {
+			c.err = err
+		}
+	}
 }
 
 // namespaceLike returns ours if most documents name theirs, and otherwise none.

@@ -23,9 +23,11 @@ type draft struct {
 // change is a file's new content; no data removes it.
 type change struct {
 	data []byte
-	// Either the parsed file or its one new document is known, so committing parses nothing.
+	// Where the parsed file or its one new document is known, committing parses nothing.
 	file *yamledit.File
 	only object.Object
+	// tail is the first document that this draft appended, alone. See extend.
+	tail *yamledit.File
 }
 
 func (f *Folder) draft() *draft {
@@ -102,14 +104,53 @@ func (d *draft) remove(name string, position int) error {
 
 // add writes a document at the end of a file, or as a new one.
 func (d *draft) add(name string, exists bool, obj object.Object) error {
-	if !exists && !isJSONName(name) {
+	if exists {
+		return d.extend(name, obj)
+	}
+	if !isJSONName(name) {
 		d.stage(name, change{data: yamledit.Format(obj), only: obj})
 		return nil
 	}
-	if !exists {
-		d.stage(name, change{data: []byte{}})
+	file, err := yamledit.Parse(name, nil)
+	if err == nil {
+		file, err = file.Append(obj)
 	}
-	return d.edit(name, func(file *yamledit.File) (*yamledit.File, error) { return file.Append(obj) })
+	if err != nil {
+		return fromEditor(CodeUneditable, name, err)
+	}
+	d.stage(name, change{data: file.Bytes(), file: file})
+	return nil
+}
+
+// extend appends a document. The editor reads the whole file back each time, so
+// from the second document on it is shown only the first, which has the file's style.
+func (d *draft) extend(name string, obj object.Object) error {
+	if c := d.changes[name]; c.tail != nil {
+		longer, err := c.tail.Append(obj)
+		if err != nil {
+			return fromEditor(CodeUneditable, name, err)
+		}
+		if added, pure := bytes.CutPrefix(longer.Bytes(), c.tail.Bytes()); pure && len(c.data)+len(added) <= yamledit.MaxSize {
+			d.stage(name, change{data: append(c.data, added...), tail: c.tail})
+			return nil
+		}
+	}
+	var before []byte
+	err := d.edit(name, func(file *yamledit.File) (*yamledit.File, error) {
+		before = file.Bytes()
+		return file.Append(obj)
+	})
+	if err != nil {
+		return err
+	}
+	c := d.changes[name]
+	if added, pure := bytes.CutPrefix(c.data, before); pure && bytes.HasPrefix(bytes.TrimSpace(added), []byte("---")) {
+		if tail, err := yamledit.Parse(name, added); err == nil {
+			c.data, c.tail = slices.Clip(c.data), tail
+			d.stage(name, c)
+		}
+	}
+	return nil
 }
 
 func (d *draft) names() []string { return slices.Sorted(maps.Keys(d.changes)) }
@@ -137,8 +178,12 @@ func (d *draft) commit() error {
 		case kustomize.IsKustomization(name):
 		case c.file != nil:
 			f.index.set(name, f.summarize(name, c.data, c.file.Documents()))
-		default:
+		case c.only != nil:
 			f.index.set(name, f.summarize(name, c.data, []yamledit.Document{{Value: c.only, Line: 1}}))
+		default:
+			if err := f.read(name); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

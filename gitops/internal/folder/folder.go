@@ -152,8 +152,9 @@ func sorted(ids map[object.Identity]bool) []object.Identity {
 	})
 }
 
+// ours also takes a namespace that the applier fills in: read as another one, its objects would be written twice.
 func (f *Folder) ours(namespace string) bool {
-	return namespace == "" || f.options.Namespace == "" || namespace == f.options.Namespace
+	return namespace == "" || f.options.Namespace == "" || namespace == f.options.Namespace || strings.Contains(namespace, "${")
 }
 
 // within says whether name is dir or lies under it.

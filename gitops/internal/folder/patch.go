@@ -26,7 +26,7 @@ func (u *update) inPatch(d *draft, edits, all []object.Edit, rest object.Object)
 			break
 		}
 		tried = after
-		p, err := u.withoutLeaks(d, before, after, nil, func(d *draft, value object.Object) error {
+		p, err := u.withoutLeaks(d, before, after, u.scope, func(d *draft, value object.Object) error {
 			switch {
 			case existing == nil:
 				return d.addPatch(u.root, "patch", value)

@@ -1,6 +1,7 @@
 package folder
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"path"
@@ -56,6 +57,16 @@ func TestEditsKeepTheIndexCurrent(t *testing.T) {
 	must(t, f.Remove(identity("ConfigMap/b")))
 	if len(m.MapFS) > 0 {
 		t.Errorf("files remain: %v", m.MapFS)
+	}
+}
+
+func TestASubstitutedNamespaceIsOursAndStays(t *testing.T) {
+	for _, archive := range []string{
+		"-- a.yaml --\n" + manifestOf("a", "namespace: ${TEAM}"),
+		"-- kustomization.yaml --\nnamespace: ${TEAM}\nresources: [a.yaml]\n-- a.yaml --\n" + manifestOf("a"),
+	} {
+		m := repo(archive)
+		writes(t, m, "-a: b|+a: c", func() error { return set(t, opened(t, m, Options{}), "ConfigMap/a", "data.a", "c") })
 	}
 }
 
@@ -157,6 +168,27 @@ func TestPlacement(t *testing.T) {
 		must(t, err)
 		if doc.File != c.want || len(m.changedSince(before)) != 1 || !strings.HasPrefix(m.text(c.want), before.text(c.want)) {
 			t.Errorf("%+v: want %s\n%s", c.placement, c.want, m.diffSince(before))
+		}
+	}
+}
+
+func TestABatchAppendsAsSingleCreatesDo(t *testing.T) {
+	for _, existing := range []string{
+		"", strings.ReplaceAll(manifestOf("a"), "\n", "\r\n"), strings.ReplaceAll(strings.TrimSpace(manifestOf("a")), "  ", "    "),
+		"apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Pod, metadata: {name: a}}\n", string(object.Encode(configMap("a"))) + "\n",
+	} {
+		single, batched, options := repo(""), repo(""), Options{Placement: Placement{Default: "all.yaml"}}
+		single.put("all.yaml", existing)
+		batched.put("all.yaml", existing)
+		var batch []New
+		for i := range 4 {
+			batch = append(batch, New{typeOf(configMap("")), configMap(fmt.Sprint("n", i))})
+			must(t, create(opened(t, single, options), batch[i].Object))
+		}
+		f := opened(t, batched, options)
+		must(t, errors.Join(f.CreateAll(batch)...))
+		if changes := batched.diffSince(single); changes != "" || len(f.Identities("", "ConfigMap")) < 4 {
+			t.Errorf("after %q:\n%s", existing, changes)
 		}
 	}
 }

@@ -22,7 +22,7 @@ type proof struct {
 	whole bool
 }
 
-// build renders a draft. Where only resource files changed, naming them spares building the rest.
+// build renders a draft. Naming the resource files whose objects it can affect spares building the rest.
 func (d *draft) build(r *root, only []string) (*proof, error) {
 	tree, err := r.tree.Reload(d, d.names())
 	if err != nil {

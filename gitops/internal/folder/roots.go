@@ -59,11 +59,15 @@ func (f *Folder) loadRoots(changed []string) (map[object.Identity]bool, error) {
 	for _, r := range old {
 		r.differences(nil, affected)
 	}
-	if len(old) > 0 || len(roots) != len(f.roots) {
-		// Documents turn plain, or stop being so, when a kustomization goes or comes.
-		f.collect(affected)
-	}
 	f.roots = roots
+	if slices.ContainsFunc(changed, func(name string) bool { return kustomize.IsKustomization(name) && within(f.options.Path, name) }) {
+		// Documents can turn plain, or stop being so, without a change of their own.
+		for name := range f.index.files {
+			if !slices.ContainsFunc(roots, func(r *root) bool { return r.tree.Uses(name) > 0 }) {
+				f.collectFile(affected, name)
+			}
+		}
+	}
 	return affected, nil
 }
 
@@ -138,6 +142,17 @@ func (r *root) places(id object.Identity) []place {
 		places = append(places, place{manifest: doc, file: s.File, root: r, source: s})
 	}
 	return places
+}
+
+// filesNaming lists the resource files with an object of that name, whatever its type.
+func (r *root) filesNaming(name string) []string {
+	var files []string
+	for _, source := range r.tree.Sources {
+		if source.ID.Name == name {
+			files = append(files, source.File)
+		}
+	}
+	return files
 }
 
 func (p place) key() kustomize.Key { return kustomize.Key{Identity: p.id, Namespace: p.namespace} }
@@ -215,7 +230,8 @@ func (f *Folder) governed(file string) bool {
 			break
 		}
 	}
-	return slices.ContainsFunc(f.repo.graph.Users(file), func(user string) bool { return within(ours, user) })
+	return slices.ContainsFunc(f.repo.graph.Users(file), func(user string) bool { return within(ours, user) }) ||
+		slices.ContainsFunc(f.roots, func(r *root) bool { return !r.foreign && r.tree.Uses(file) > 0 })
 }
 
 // unlisted says whether a file lies beside a kustomization that leaves it out.

@@ -76,6 +76,13 @@ func TestSharingFollowsTheRepository(t *testing.T) {
 	}
 }
 
+func TestAFileThatIsReachedFromOutsideThePathIsNotPlainAsWell(t *testing.T) {
+	m := repo("-- app/sub/kustomization.yaml --\nresources: [../../base]\n-- base/kustomization.yaml --\nresources: [../app/a.yaml]\n-- app/a.yaml --\n" + manifestOf("a"))
+	if _, found, err := opened(t, m, Options{Path: "app"}).Lookup(identity("ConfigMap/a")); !found {
+		t.Errorf("not found: %v", err)
+	}
+}
+
 func TestABaseThatIsIncludedTwice(t *testing.T) {
 	t.Parallel()
 	m := repo("-- kustomization.yaml --\nresources: [one, two]\n-- base/kustomization.yaml --\nresources: [a.yaml]\n-- base/a.yaml --\n" + manifestOf("a") +

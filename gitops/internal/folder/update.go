@@ -17,6 +17,8 @@ type update struct {
 	shape      *object.Shape
 	// inPlace says whether the source may be edited.
 	inPlace bool
+	// scope names the files whose objects the present attempt can affect; nil is all.
+	scope []string
 }
 
 // route says which kinds of entry an attempt may use.
@@ -53,6 +55,10 @@ func (u *update) attempt(allowed route) (used route, err error) {
 		if rest, used.replicas, err = u.throughReplicas(d, rest); err != nil {
 			return used, err
 		}
+	}
+	// Replica counts and our patches find their object by name. An images entry looks at every one.
+	if u.scope = nil; !used.images {
+		u.scope = u.root.filesNaming(u.id.Name)
 	}
 	p, err := u.throughFiles(d, rest)
 	if err != nil {
@@ -208,8 +214,8 @@ func (u *update) canTake(edit object.Edit) bool {
 func (u *update) inDocument(d *draft, edits []object.Edit, rest object.Object, trial bool) (*proof, error) {
 	before := u.source.Value
 	after := object.Apply(before, edits, object.Source{Shape: u.shape, Live: rest})
-	var only []string
-	if trial || len(d.changes) == 0 {
+	only := u.scope
+	if trial {
 		only = []string{u.file}
 	}
 	return u.withoutLeaks(d, before, emptied(before, after).cut(after), only, func(d *draft, value object.Object) error {

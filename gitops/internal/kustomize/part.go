@@ -24,8 +24,8 @@ var links = []struct {
 // BuildPart renders the objects of some resource files, and all others that
 // those files can affect. A build's cost grows with the square of its size, and
 // this one's does not depend on the rest. It stands for the whole as long as
-// nothing but these files and their entries in resources has changed, and the
-// tree has no unmodelled field.
+// the tree has no unmodelled field, no object has left it, and nothing has changed
+// but these files and the resources, replicas and patches that name their objects.
 func (t *Tree) BuildPart(files Files, names []string) (Render, *Problem) {
 	kept := t.related(names)
 	below := map[*Layer][]*Source{}
