@@ -173,6 +173,9 @@ func (t *Target) WindowsTarget(o Observed) windows.Target {
 		wanted.NotAccepting = "its journal is full; it goes on once the backlog is pushed, or spec.journal.maxSize is raised"
 		wanted.StillPushing = true
 	}
+	if p := o.Write.Problem; p != nil && p.Reason == reasonPushRejected {
+		wanted.Rejected = p.Message
+	}
 	for _, watched := range o.Watch.Types {
 		seen := slices.ContainsFunc(wanted.Types, func(w windows.WatchedType) bool { return w.Type == watched.Type })
 		if !seen && watched.State != watcher.Stalled && watched.State != watcher.Skipped && watched.Type != (store.Type{}) {
@@ -183,7 +186,7 @@ func (t *Target) WindowsTarget(o Observed) windows.Target {
 	return wanted
 }
 
-// reasonPushRejected is the writer's. It ends the saves of a rejected push itself, with the remote's words.
+// reasonPushRejected is the writer's. It fails a save only once the save's own work waits for the push.
 const reasonPushRejected = "PushRejected"
 
 func pathAccepted(w gitops.Status) metav1.Condition {

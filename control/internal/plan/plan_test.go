@@ -214,11 +214,11 @@ func TestScopeFollowsIdentityAndEpochFollowsTheRepository(t *testing.T) {
 	}
 	shop := target("shop", "shop", "")
 	keys := []string{
-		key("a", "a", plan.File, shop), key("b", "a", plan.File, shop), key("a", "b", plan.File, shop), key("a", "a", plan.Cluster, shop),
+		key("a", "a", plan.File, shop), key("b", "a", plan.File, shop), key("a", "b", plan.File, shop),
 		key("a", "a", plan.File, target("other", "shop", "")), key("a", "a", plan.File, target("shop", "other", "")),
 		key("a", "a", plan.File, strings.Replace(shop, "main", "live", 1)),
 	}
-	if same := key("a", "a", plan.File, target("shop", "./shop/", "suspend: true")); same != keys[0] || len(slices.Compact(slices.Sorted(slices.Values(keys)))) != len(keys) {
+	if same := key("a", "a", plan.Cluster, target("shop", "./shop/", "suspend: true")); same != keys[0] || len(slices.Compact(slices.Sorted(slices.Values(keys)))) != len(keys) {
 		t.Errorf("keys %v, and %s for the first again", keys, same)
 	}
 
@@ -234,6 +234,19 @@ func TestScopeFollowsIdentityAndEpochFollowsTheRepository(t *testing.T) {
 	epochs = append(epochs, w.define(shop).Targets[0].Watcher.Epoch)
 	if want := []string{"0", "0", "0", "0", "1", "2"}; !slices.Equal(epochs, want) {
 		t.Errorf("epochs %v, want %v", epochs, want)
+	}
+}
+
+func TestATargetMovesBetweenSourcesUnharmed(t *testing.T) {
+	w := newWorld(t)
+	all := provider(httpsURL) + target("shop", "shop", "")
+	inFile, inCluster := set(t, plan.File, all), set(t, plan.Cluster, all)
+	inCluster.Targets[0].UID = "1"
+	for _, sets := range [][]plan.Resources{{inFile}, {{Source: plan.File}, inCluster}, {inFile}} {
+		w.Sets = sets
+		if p := w.replan(); len(w.Records) != 1 || len(p.Retired) != 0 || p.Targets[0].Watcher.Epoch != "0" {
+			t.Fatalf("records: %+v", w.Records)
+		}
 	}
 }
 
@@ -277,7 +290,7 @@ func TestDeletedTargets(t *testing.T) {
 	})
 	t.Run("include one whose name has moved to another source", func(t *testing.T) {
 		w, _ := deleted(t, "")
-		w.Sets = []plan.Resources{set(t, plan.File, repo, target("shop", "shop", ""))}
+		w.Sets = []plan.Resources{set(t, plan.File, repo, target("shop", "shop/moved", ""))}
 		if p := w.replan(); len(p.Retired) != 1 || p.Retired[0].Writer == nil || writes(p.Targets[0]) {
 			t.Errorf("its backlog must be pushed first: %+v", p)
 		}

@@ -39,9 +39,10 @@ type Target struct {
 	claims bool
 }
 
-// scopeKey changes whenever what was stored for a target would be wrong for it.
-func scopeKey(cluster, namespace string, source Source, t *v1alpha3.GitTarget) string {
-	identity := []string{cluster, namespace, string(source), t.Name, t.Spec.Branch, path.Clean(t.Spec.Path)}
+// scopeKey changes whenever what was stored for a target would be wrong for it. The
+// source is no part of it, so a target can move between the file and the cluster and miss nothing.
+func scopeKey(cluster, namespace string, t *v1alpha3.GitTarget) string {
+	identity := []string{cluster, namespace, t.Name, t.Spec.Branch, path.Clean(t.Spec.Path)}
 	sum := sha256.Sum256([]byte(strings.Join(identity, "\x00")))
 	return fmt.Sprintf("%s-%x", t.Name, sum[:8])
 }
@@ -58,7 +59,7 @@ func (p *planner) addTarget(source Source, object *v1alpha3.GitTarget) {
 		return
 	}
 	p.targets[object.Name] = t
-	t.Key = scopeKey(p.Cluster, p.Namespace, source, object)
+	t.Key = scopeKey(p.Cluster, p.Namespace, object)
 	t.Provider = p.providers[spec.ProviderRef.Name]
 	t.remember(p.Namespace, p.Records[t.Key])
 	t.Windows = windowsTarget(t.Key, t.Record)
@@ -89,7 +90,7 @@ func (t *Target) remember(namespace string, old Record) {
 		t.Record.Repository = t.Provider.Repository
 	}
 	moved := old.Repository != "" && old.Repository != t.Record.Repository
-	reborn := old.Name != "" && (old.Deleted || old.UID != t.Record.UID)
+	reborn := old.Name != "" && (old.Deleted || old.Source == t.Source && old.UID != t.Record.UID)
 	if moved || reborn {
 		t.Record.Epoch++
 		t.Record.Order = 0
