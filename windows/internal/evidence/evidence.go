@@ -23,6 +23,7 @@ type Kind string
 const (
 	Exact    Kind = "exact"
 	Deletion Kind = "deletion"
+	Stamped  Kind = "stamped"
 	Timed    Kind = "timed"
 )
 
@@ -112,7 +113,7 @@ func Judge(c Case) Verdict {
 	case len(claims) > 0:
 		v = c.exact(claims)
 	default:
-		v = c.timed()
+		v = c.withoutBody()
 	}
 	v.doubted = v.Trail
 	if v.ByTime {
@@ -122,6 +123,13 @@ func Judge(c Case) Verdict {
 		return v.Withdrawn()
 	}
 	return v
+}
+
+func (c Case) withoutBody() Verdict {
+	if claims := c.stampedClaims(); len(claims) > 0 {
+		return c.stamped(claims)
+	}
+	return c.timed()
 }
 
 // Withdrawn is the verdict without its author, and without what the trail would conclude from one.

@@ -53,7 +53,7 @@ func (c Case) exact(claims []store.Fact) Verdict {
 	}
 	if len(authors) == 0 {
 		// These are all no-ops. The writer may have been audited without a body.
-		return c.timed()
+		return c.withoutBody()
 	}
 	v.Heard, v.Author = true, agree(authors, rivals)
 	return v

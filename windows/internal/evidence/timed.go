@@ -40,12 +40,12 @@ func (c Case) suspects() suspects {
 	var explained, edits []store.Fact
 	for _, f := range c.Facts {
 		switch {
-		case !c.open(f) || c.tooLate(f) || !c.within(f, c.Clock.Reach) || c.otherVersion(f):
+		case !c.open(f) || c.tooLate(f) || !c.within(f, c.Clock.Reach) || c.otherVersion(f) || c.stampedOtherwise(f):
 		case !c.fits(f):
 			if c.Op == store.Create && f.Name != "" && f.Subresource == "" && !creates(f) {
 				edits = append(edits, f)
 			}
-		case Failed(f):
+		case Failed(f) || f.Stamp != nil && f.Stamp.Unchanged:
 			s.rivals = append(s.rivals, f)
 		case f.Subresource == "status":
 			if c.within(f, prompt) {
