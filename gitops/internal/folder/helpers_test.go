@@ -138,7 +138,7 @@ func opened(t *testing.T, m *memory, options Options) *Folder {
 }
 
 // refused runs a call that must be refused with that code and leave the files alone.
-func refused(t *testing.T, m *memory, code string, call func() error) *Refusal {
+func refused(t *testing.T, m *memory, code string, call func() error) Refusal {
 	t.Helper()
 	before := m.clone()
 	err := call()
@@ -149,7 +149,7 @@ func refused(t *testing.T, m *memory, code string, call func() error) *Refusal {
 	if changes := m.diffSince(before); changes != "" {
 		t.Fatalf("the refused call wrote:\n%s", changes)
 	}
-	return r
+	return *r
 }
 
 // writes runs a call and compares the lines that it added and removed, without their indentation.

@@ -195,7 +195,7 @@ func TestABatchAppendsAsSingleCreatesDo(t *testing.T) {
 
 func TestValidatePlacementRejects(t *testing.T) {
 	for _, template := range []string{
-		"../{name}.yaml", "/{name}.yaml", "a//b.yaml", "{nmae}.yaml", "{name}", "{name}.txt", ".git/{name}.yaml", "kustomization.yaml",
+		"../{name}.yaml", "/{name}.yaml", "a//b.yaml", "{title}.yaml", "{name}", "{name}.txt", ".git/{name}.yaml", "kustomization.yaml",
 		"x/Chart.yaml", "rendered/{name}.yaml", `a\b.yaml`, "nul/{name}.yaml", ".sops.yaml", "a\n.yaml",
 	} {
 		if ValidatePlacement(Placement{Default: template}) == nil {

@@ -67,7 +67,7 @@ func folders(repo *repository, top string) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		if kustomize.IsKustomization(name) || len(s.documents) > 0 || s.remarks.concernManifests() {
+		if kustomize.IsKustomization(name) || len(s.documents) > 0 || s.concernManifests() {
 			dirs[dir] = true
 		}
 	}

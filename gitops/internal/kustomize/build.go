@@ -99,6 +99,8 @@ func (t *Tree) failure(words string) *Problem {
 
 // present spells a kustomization so that kustomize builds exactly what was
 // checked, takes no path for an address, and prints no deprecation warning.
+//
+//nolint:staticcheck // People still write the deprecated fields.
 func present(spec types.Kustomization) []byte {
 	local := func(references []string) []string {
 		spelled := make([]string, len(references))

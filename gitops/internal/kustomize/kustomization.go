@@ -118,6 +118,8 @@ func (k *Kustomization) Resolve(reference string) (name string, inside bool) {
 type reference struct{ field, text string }
 
 // sideFiles lists what a build reads besides resources, components and patches.
+//
+//nolint:staticcheck // People still write the deprecated fields.
 func (k *Kustomization) sideFiles() []reference {
 	var all []reference
 	add := func(field string, texts ...string) {

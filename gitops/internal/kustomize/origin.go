@@ -148,7 +148,7 @@ func (l *Layer) Injects(holder, key string) (by *Layer, field, value string) {
 			for _, entry := range l.Spec.Labels {
 				note("labels", entry.Pairs)
 			}
-			note("commonLabels", l.Spec.CommonLabels)
+			note("commonLabels", l.Spec.CommonLabels) //nolint:staticcheck // People still write the deprecated field.
 		}
 	}
 	return by, field, value
