@@ -26,7 +26,7 @@ docker build -t gitops-reverser-demo-git:1 helm/kind/git-server
 
 step "Starting the cluster"
 helm/kind/audit-files.sh "$dir" "$relay_ip:8443"
-if ! kind get clusters | grep -qx "$cluster"; then
+if ! kind get clusters | grep -x "$cluster" >/dev/null; then
   kind create cluster --name "$cluster" --config helm/kind/cluster.yaml --wait 3m
 fi
 kind export kubeconfig --name "$cluster"

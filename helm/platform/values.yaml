@@ -59,8 +59,6 @@ stampPolicy:
   # Have the API server note an object's identity in its audit events. That names
   # authors where only Metadata is audited: for Secrets, and on managed clusters.
   enabled: false
-  # The namespaces in which it does so. Empty is all.
-  namespaceSelector: {}
 
 image:
   # No image is published: build the Dockerfile and push it to a registry of yours.

@@ -1,11 +1,10 @@
 {{- /*
 The appliance may not create Secrets, so it is given empty ones to generate its keys
-into. They name no data, which leaves the keys alone on upgrade and rollback. One
-that another release left behind is used as it is.
+into. Once one exists it is left out of the release, and its annotation keeps Helm from
+deleting it: so not even a forced upgrade can empty it, and no key is in Helm's history.
 */}}
 {{- range compact (list (include "appliance.generatedSigningSecret" .) (include "appliance.generatedAgeSecret" .)) }}
-{{- $existing := lookup "v1" "Secret" $.Release.Namespace . }}
-{{- if or (not $existing) (eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $existing) $.Release.Name) }}
+{{- if not (lookup "v1" "Secret" $.Release.Namespace .) }}
 ---
 apiVersion: v1
 kind: Secret

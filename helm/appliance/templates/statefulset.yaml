@@ -50,6 +50,9 @@ spec:
             - --token-file=/etc/gitops-reverser/audit/token
             - --tls-cert=/etc/gitops-reverser/audit/tls.crt
             - --tls-key=/etc/gitops-reverser/audit/tls.key
+            {{- with compact (list .Values.audit.tokenSecretName .Values.audit.tlsSecretName) }}
+            - --own-secrets={{ join "," (uniq .) }}
+            {{- end }}
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ toJson . }}
