@@ -69,11 +69,18 @@ func TestARefusedFieldWaitsForGitAndKeepsItsAuthor(t *testing.T) {
 
 	r.start()
 	r.awaitRefusals(1)
+	if refusals, retries := r.toldToWindows(); len(refusals) != 1 || !strings.Contains(refusals[0], "${HOST}") || len(retries) != 0 {
+		t.Errorf("saves are told of the refusals %q and the retries %+v", refusals, retries)
+	}
 	file, _ := r.repo.Show(t, "main", "shop/web.yaml")
 	r.repo.Commit(t, "main", "Spell out the host", map[string]string{"shop/web.yaml": strings.Replace(file, "${HOST}", "a.example", 1)})
 	r.awaitRefusals(0)
 	r.wantLines("main", "-value: a.example", "+value: b.example")
 	r.wantLog("alice: Update Deployment web", "alice: Update Deployment web")
+	refusals, retries := r.toldToWindows()
+	if len(refusals) != 0 || len(retries) != 1 || retries[0].Window != o.Window || retries[0].Commit != r.repo.Head(t, "main") {
+		t.Errorf("saves are told of the refusals %q and the retries %+v", refusals, retries)
+	}
 }
 
 func TestASupersededRefusalNeverComesBack(t *testing.T) {

@@ -67,6 +67,8 @@ type attempt struct {
 	Made    time.Time `json:"made"`
 	Commits int       `json:"commits"`
 	Results []result  `json:"results,omitempty"`
+	// Retried are the further outcomes of windows that had been refused.
+	Retried []store.Outcome `json:"retried,omitempty"`
 	// Notes replace the stored ones. An empty note deletes.
 	Notes map[string]note `json:"notes,omitempty"`
 }
@@ -173,12 +175,12 @@ func (l *ledger) settle(a attempt) error {
 		for _, r := range a.Results {
 			errs = append(errs, l.finishWindow(tx, r))
 		}
+		for _, outcome := range a.Retried {
+			_, err := store.Outcomes.Append(tx, l.scope, outcome)
+			errs = append(errs, err)
+		}
 		for key, n := range a.Notes {
-			if n.empty() {
-				errs = append(errs, notesTable.Delete(tx, l.scope, key))
-			} else {
-				errs = append(errs, notesTable.Put(tx, l.scope, key, n))
-			}
+			errs = append(errs, l.storeNote(tx, key, n))
 		}
 		for _, tip := range closed {
 			errs = append(errs, attemptsTable.Delete(tx, l.scope, tip))
@@ -196,6 +198,18 @@ func (l *ledger) settle(a attempt) error {
 		delete(l.attempts, tip)
 	}
 	return nil
+}
+
+func (l *ledger) storeNote(tx *store.Tx, key string, n note) (err error) {
+	if len(n.Refused) > 0 {
+		err = store.Refusals.Put(tx, l.scope, key, n.Refused[0].Cause.String())
+	} else {
+		err = store.Refusals.Delete(tx, l.scope, key)
+	}
+	if n.empty() {
+		return errors.Join(err, notesTable.Delete(tx, l.scope, key))
+	}
+	return errors.Join(err, notesTable.Put(tx, l.scope, key, n))
 }
 
 func (l *ledger) finishWindow(tx *store.Tx, r result) error {

@@ -97,8 +97,8 @@ func (m *mirror) publishRetry(ctx context.Context) (tried bool, err error) {
 }
 
 // addRetry makes one commit of what can now be written of a refused window.
-func (b *batch) addRetry(r retry) error {
-	d := b.draft(r.window)
+func (b *batch) addRetry(r retry) (err error) {
+	d, outcome := b.draft(r.window), store.Outcome{Window: r.window.ID, Branch: b.Branch}
 	for _, key := range r.objects {
 		n := b.note(key)
 		var mine, others []refused
@@ -117,9 +117,16 @@ func (b *batch) addRetry(r retry) error {
 		if err := d.retryObject(n.Object, mine); err != nil {
 			return err
 		}
+		outcome.Retried = append(outcome.Retried, key)
 	}
-	_, err := d.commit()
-	return err
+	if outcome.Commit, err = d.commit(); err != nil {
+		return err
+	}
+	outcome.Retried = slices.DeleteFunc(outcome.Retried, func(key string) bool { return len(b.note(key).Refused) > 0 })
+	if len(outcome.Retried) > 0 {
+		b.Retried = append(b.Retried, outcome)
+	}
+	return nil
 }
 
 // retryObject writes those of an object's refused edits that still equal its live state.

@@ -190,6 +190,23 @@ func (r *rig) outcome(id string) (found store.Outcome) {
 	return found
 }
 
+func (r *rig) toldToWindows() (refusals []string, retries []store.Outcome) {
+	r.Helper()
+	r.must(r.store.View(func(tx *store.Tx) error {
+		r.must(store.Refusals.Scan(tx, r.target.Key, store.Range{}, func(_, why string) bool {
+			refusals = append(refusals, why)
+			return true
+		}))
+		return store.Outcomes.Scan(tx, r.target.Key, 0, func(_ uint64, o store.Outcome) bool {
+			if len(o.Retried) > 0 {
+				retries = append(retries, o)
+			}
+			return true
+		})
+	}))
+	return refusals, retries
+}
+
 func (r *rig) publish(w store.Window, changes ...store.Change) store.Outcome {
 	r.Helper()
 	if r.writer == nil {

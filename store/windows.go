@@ -9,6 +9,9 @@ const (
 	Outbox Queue[Window] = "outbox"
 	// Outcomes holds what became of them. The writer appends; windows delete.
 	Outcomes Queue[Outcome] = "outcomes"
+	// Refusals says, under Ref.Key, why Git lacks an edit to that object, for as long as it does.
+	// The writer keeps it.
+	Refusals Table[string] = "refusals"
 )
 
 // Window is a group of changes that becomes one commit.
@@ -45,4 +48,7 @@ type Outcome struct {
 	Refused map[uint64]string `json:"refused,omitempty"`
 	// Failed is why the commit could not be made, or the remote's words when it rejected it for good.
 	Failed string `json:"failed,omitempty"`
+	// Retried is set on a further outcome of a window, and has the keys of the objects whose
+	// refused edits are now done with. Commit and Branch then say where they went.
+	Retried []string `json:"retried,omitempty"`
 }

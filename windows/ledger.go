@@ -31,6 +31,8 @@ type entry struct {
 	Version         string         `json:"version,omitempty"`
 	PreviousVersion string         `json:"previousVersion,omitempty"`
 	Trail           evidence.Trail `json:"trail,omitzero"`
+	// Retried replaces the fate of a change that was refused at first.
+	Retried *fate `json:"retried,omitempty"`
 }
 
 func ledgerKey(object string, position uint64) string { return object + end + numberKey(^position) }
@@ -60,12 +62,27 @@ func (s *step) takeOutcomes(t *target) {
 		if !found || closed.ID != outcome.Window {
 			continue
 		}
+		if len(outcome.Retried) > 0 {
+			s.takeRetry(t, number, closed, outcome)
+			continue
+		}
 		if closed.Outcome == nil {
 			_, err := endedWindows.Append(s.tx, t.Key, endedWindow{Number: number, Changes: len(outcome.Changes), At: s.now})
 			s.check(err)
 		}
 		outcome.Changes, closed.Outcome = nil, &outcome
 		put(s, closedWindows, t.Key, numberKey(number), closed)
+	}
+}
+
+// takeRetry records that refused changes have reached Git after all. That holds
+// only for an object's latest, since the writer drops what has been overtaken.
+func (s *step) takeRetry(t *target, number uint64, closed closedWindow, outcome store.Outcome) {
+	for _, object := range outcome.Retried {
+		if e, found := first(s, ledger, t.Key, store.Range{Prefix: object + end}); found && e.Window == number && !s.waits(t, object) {
+			e.Retried = &fate{Order: closed.Order, Commit: outcome.Commit, Branch: outcome.Branch}
+			put(s, ledger, t.Key, ledgerKey(object, e.Position), e)
+		}
 	}
 }
 
@@ -89,6 +106,11 @@ func (s *step) fateOf(t *target, e entry, saveID string, whole bool) *fate {
 	o := closed.Outcome
 	if o == nil {
 		return nil
+	}
+	if e.Retried != nil && !whole {
+		f := *e.Retried
+		f.Own = closed.Save == saveID
+		return &f
 	}
 	f := &fate{Own: closed.Save == saveID, Order: closed.Order, Refused: o.Refused[e.Position], Failed: o.Failed}
 	if whole && len(o.Refused) > 0 {

@@ -162,9 +162,12 @@ func (q search) byVersion() finding {
 		return finding{}
 	case at != nil && q.fateOf(q.target, *at, "", false) == nil:
 		return q.offer(at)
-	default:
-		return finding{present: true}
 	}
+	// A refusal outlasts both the version that was refused and the ledger.
+	if why, refused := get(q.step, store.Refusals, q.target.Key, q.object); refused && next == nil {
+		return finding{outcome: WriteRefused, message: "A change could not be written to Git: " + why}
+	}
+	return finding{present: true}
 }
 
 // around returns the last change at or before a version, and the one that follows it.

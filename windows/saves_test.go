@@ -1,6 +1,7 @@
 package windows_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -447,6 +448,36 @@ func TestWritesThatGitWillNotTake(t *testing.T) {
 			r.wantOutcome("not mirrored", windows.WriteRefused, "not mirrored", "controller")
 		}
 	})
+}
+
+func TestARefusalCountsForAsLongAsItLasts(t *testing.T) {
+	r := newRig(t, func(r *rig) { r.refuse = "cart" })
+	object := store.Ref{Type: r.target.Types[0].Type, Name: "cart"}.Key()
+	refuse := func(value string) windows.Write {
+		written := r.write("alice", "cart", value)
+		r.save("alice", value, atOnce(written))
+		r.run(3 * sec)
+		r.wantOutcome(value, windows.WriteRefused)
+		r.update(func(tx *store.Tx) error { return store.Refusals.Put(tx, scope, object, "a generator makes it") })
+		return written
+	}
+
+	written := refuse("1")
+	r.save("alice", "status write", atOnce(r.touch("cart", "")))
+	r.wantOutcome("status write", windows.WriteRefused, "a generator makes it")
+	r.run(time.Hour)
+	r.step()
+	r.save("alice", "an hour later", atOnce(written))
+	r.wantOutcome("an hour later", windows.WriteRefused, "a generator makes it")
+
+	written = refuse("2")
+	r.update(func(tx *store.Tx) error {
+		_, err := store.Outcomes.Append(tx, scope, store.Outcome{Window: r.commits[1].ID, Commit: "late", Branch: "main", Retried: []string{object}})
+		return errors.Join(err, store.Refusals.Delete(tx, scope, object))
+	})
+	r.step()
+	r.save("alice", "landed", atOnce(written))
+	r.wantOutcome("landed", windows.AlreadyCommitted, "late")
 }
 
 func TestEachCombinationOfIdentitySources(t *testing.T) {
