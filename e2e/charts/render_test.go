@@ -130,7 +130,7 @@ func TestRoleFollowsValues(t *testing.T) {
 func TestSourceSetsGrace(t *testing.T) {
 	t.Parallel()
 	for values, grace := range map[string]string{
-		"source=webhook": "3s", "source=gke": "2m", "source=eks": "10m", "source=aks": "15m", "source=aks,audit.grace=45s": "45s",
+		"source=webhook": "3s", "source=gke": "2m", "source=eks": "15m", "source=aks": "15m", "source=aks,audit.grace=45s": "45s",
 	} {
 		documents := output(t, template(t, "appliance", someURL, "--set=audit.enabled=true,audit."+values))
 		args := document[appsv1.StatefulSet](t, documents, "StatefulSet").Spec.Template.Spec.Containers[0].Args

@@ -58,7 +58,7 @@ audit:
   # Take audit events and admission reviews, to name authors and submitters of saves.
   enabled: false
   # How events arrive, which sets the longest wait for one:
-  # webhook 3s, gke 2m, eks 10m, aks 15m.
+  # webhook 3s, gke 2m, eks and aks 15m.
   source: webhook
   # Another wait than the source's, such as 45s.
   grace: ""

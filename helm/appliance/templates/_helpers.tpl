@@ -41,7 +41,7 @@ file
 {{- end }}
 
 {{- define "appliance.grace" -}}
-{{ .Values.audit.grace | default (get (dict "webhook" "3s" "gke" "2m" "eks" "10m" "aks" "15m") .Values.audit.source) }}
+{{ .Values.audit.grace | default (get (dict "webhook" "3s" "gke" "2m" "eks" "15m" "aks" "15m") .Values.audit.source) }}
 {{- end }}
 
 {{/*
