@@ -167,9 +167,7 @@ func FuzzBatch(f *testing.F) {
 			if _, err := json.Marshal(w.Fact); err != nil || w.Actor.Username == "" || w.Type == "" {
 				t.Errorf("%+v: %v", w, err)
 			}
-			if again, _, err := reduce(string(w.Encode())); err != nil || len(again) > 1 {
-				t.Errorf("%s: %v", w.Encode(), err)
-			}
 		}
+		checkRelayed(t, writes)
 	})
 }

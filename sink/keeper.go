@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/reverser/reverser/internal/failpoint"
 	"github.com/reverser/reverser/sink/internal/audit"
 	"github.com/reverser/reverser/store"
 )
@@ -38,7 +39,8 @@ func (k *keeper) namespaces() func(string) bool {
 
 func (k *keeper) keepWrites(writes []audit.Write) error {
 	received := k.now()
-	return k.store.Update(func(tx *store.Tx) error {
+	failpoint.Crash(failpoint.FactRead)
+	err := k.store.Admit(func(tx *store.Tx) error {
 		for _, write := range writes {
 			write.Received = received
 			if _, err := store.Facts.Append(tx, store.Shared, write.Fact); err != nil {
@@ -47,6 +49,8 @@ func (k *keeper) keepWrites(writes []audit.Write) error {
 		}
 		return nil
 	})
+	failpoint.CrashIf(err == nil, failpoint.FactStored)
+	return err
 }
 
 func (k *keeper) keepReview(_ context.Context, review audit.Review) (result outcome) {

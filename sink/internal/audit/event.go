@@ -15,6 +15,8 @@ const (
 	// maxURI is above what an API server accepts, so that a writer cannot hide behind a long one.
 	maxURI = 1<<20 + 8<<10
 	maxUID = 128
+	// maxManager is the API server's limit, which it does not check for a deletion.
+	maxManager = 128
 	// maxUIDs bounds the objects of a deleted collection. A bigger one is known by its selectors.
 	maxUIDs = 20_000
 

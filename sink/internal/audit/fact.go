@@ -57,8 +57,11 @@ func (e *event) fact(wanted func(namespace string) bool) (store.Fact, Outcome) {
 		Verb: e.verb, Actor: e.actor(), Code: e.status(), Manager: parameter("fieldManager"),
 		Began: parseTime(e.began), Ended: parseTime(e.ended), MaybeDryRun: unknown && stamp.effect == "",
 	}
-	if fact.Began.IsZero() || fact.Ended.IsZero() || fact.Actor.Username == "" || ref.Resource == "" {
+	if fact.Began.IsZero() || fact.Ended.IsZero() || fact.Actor.Username == "" || ref.Resource == "" || strings.Contains(ref.Resource, ".") {
 		return store.Fact{}, Invalid
+	}
+	if len(fact.Manager) > maxManager {
+		fact.Manager = ""
 	}
 	if e.verb == "update" {
 		fact.RequestVersion = ref.Version
