@@ -76,6 +76,8 @@ type Live struct {
 	Rules string `json:"rules,omitempty"`
 	// Withheld says that the rules' operations kept the object's creation out of the journal.
 	Withheld bool `json:"withheld,omitempty"`
+	// LeftOut is the first version of the edits, since the last journalled change, that they kept out.
+	LeftOut string `json:"leftOut,omitempty"`
 }
 
 // Watch is a target's progress on one type.

@@ -2,6 +2,7 @@ package watcher
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
@@ -111,7 +112,12 @@ func (s stepper) present(before *store.Live, live *liveObject) effect {
 	change := s.judge(before, e.after, live)
 	if change != nil && !s.allows(change.Op, labelsOf(live.raw)) {
 		e.after.Withheld = e.after.Withheld || change.Op == store.Create
+		if change.Op == store.Update {
+			e.after.LeftOut = cmp.Or(e.after.LeftOut, live.version)
+		}
 		change = nil
+	} else if change != nil {
+		e.after.LeftOut = ""
 	}
 	if change != nil && s.sensitive {
 		var err error
@@ -189,7 +195,7 @@ func (s stepper) judge(before, after *store.Live, live *liveObject) *store.Chang
 		// It is the rules that bring the object in, not whoever wrote it last.
 		return s.create(after, live, store.FirstSight, "")
 	}
-	after.Withheld = before.Withheld
+	after.Withheld, after.LeftOut = before.Withheld, before.LeftOut
 	if s.sensitive {
 		return s.updateSensitive(before, after, live)
 	}

@@ -153,3 +153,17 @@ func checkWrites(t *testing.T, writes []write) {
 		last = e.after
 	}
 }
+
+func TestLeftOutEditsAreRememberedUntilTheNextChange(t *testing.T) {
+	target := targetOf("a", "configmaps")
+	var last *store.Live
+	for i, w := range []struct{ operation, value, want string }{
+		{"CREATE", "1", ""}, {"CREATE", "2", "2"}, {"CREATE", "2", "2"}, {"CREATE", "3", "2"}, {"UPDATE", "4", ""},
+	} {
+		target.Rules[0].Operations = []string{w.operation}
+		s := stepper{settings: newSettings(target, []pick{{rule: target.Rules[0], typ: configMaps}}, nil), typ: configMaps, origin: store.Watched}
+		if last = s.present(last, write{value: w.value}.live(t, i+1)).after; last.LeftOut != w.want {
+			t.Errorf("after write %d, LeftOut is %q, want %q", i+1, last.LeftOut, w.want)
+		}
+	}
+}

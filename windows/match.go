@@ -158,6 +158,8 @@ func (q search) byVersion() finding {
 	switch {
 	case current && q.unmirrored():
 		return q.notMirrored()
+	case current && next == nil && q.live.LeftOut != "" && atMost(q.live.LeftOut, version):
+		return finding{outcome: WriteRefused, message: "The write of " + q.write.label() + " is not mirrored to Git; add UPDATE to the rule's operations."}
 	case !current && !removed && next == nil && (!waits || !q.sameObject(head.UID) || !atMost(version, head.Version)):
 		return finding{}
 	case at != nil && q.fateOf(q.target, *at, "", false) == nil:

@@ -450,6 +450,20 @@ func TestWritesThatGitWillNotTake(t *testing.T) {
 	})
 }
 
+func TestAnEditThatTheRuleLeavesOutIsNotSaved(t *testing.T) {
+	r := newRig(t)
+	created := r.write("alice", "cart", "1")
+	c := r.mutate("cart", "2")
+	r.update(func(tx *store.Tx) error {
+		return store.LastSeen.Put(tx, scope, c.Object.Key(), store.Live{UID: c.UID, Version: c.Version, LeftOut: c.Version})
+	})
+	r.save("alice", "edit", atOnce(r.named("cart")))
+	r.save("alice", "creation", atOnce(created))
+	r.run(3 * sec)
+	r.wantOutcome("edit", windows.WriteRefused, "operations")
+	r.wantLog("alice cart=1 creation")
+}
+
 func TestARefusalCountsForAsLongAsItLasts(t *testing.T) {
 	r := newRig(t, func(r *rig) { r.refuse = "cart" })
 	object := store.Ref{Type: r.target.Types[0].Type, Name: "cart"}.Key()
