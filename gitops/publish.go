@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/reverser/reverser/gitops/internal/remote"
+	"github.com/reverser/reverser/internal/failpoint"
 	"github.com/reverser/reverser/store"
 )
 
@@ -123,10 +124,13 @@ func (m *mirror) publish(ctx context.Context, park *cause, fill func(*batch) err
 func (m *mirror) push(ctx context.Context, a attempt) (rejected *cause, err error) {
 	// Commits of the same second can repeat a tip whose first push may still land.
 	_, repeated := m.ledger.attempts[a.Tip]
+	failpoint.Crash(failpoint.CommitsBuilt)
 	if err := m.ledger.begin(a); err != nil {
 		return nil, err
 	}
+	failpoint.Crash(failpoint.AttemptStored)
 	err = m.lane.push(ctx, a.Tip)
+	failpoint.CrashIf(err == nil, failpoint.PushAccepted)
 	refusal, isRefusal := errors.AsType[*remote.RejectedError](err)
 	_, isDenial := errors.AsType[*remote.AccessError](err)
 	result := "failed"
@@ -178,6 +182,7 @@ func (m *mirror) settle(a attempt) error {
 	if err := m.ledger.settle(a); err != nil {
 		return err
 	}
+	failpoint.CrashIf(a.Commits > 0, failpoint.JournalTrimmed)
 	m.lane.metrics.commits.WithLabelValues(m.Name).Add(float64(a.Commits))
 	if m.retries.triedAt == a.Base {
 		m.retries.triedAt = a.Tip // the target's own commits fix nothing that was refused

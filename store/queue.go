@@ -21,16 +21,16 @@ func positionKey(position uint64) string {
 
 // Append adds a record and returns its position.
 func (q Queue[T]) Append(tx *Tx, scope string, record T) (uint64, error) {
-	raw, err := encode(record)
-	if err != nil {
-		return 0, err
-	}
 	b, err := tx.writableBucket(topic{scope, string(q)})
 	if err != nil {
 		return 0, err
 	}
 	b.FillPercent = 0.95 // keys only grow, so pages need no room for insertions
 	position, err := b.NextSequence()
+	if err != nil {
+		return 0, err
+	}
+	raw, err := encode(positionKey(position), record)
 	if err != nil {
 		return 0, err
 	}
@@ -68,6 +68,17 @@ func (q Queue[T]) Scan(tx *Tx, scope string, after uint64, visit func(position u
 	return Table[T](q).Scan(tx, scope, Range{From: positionKey(after + 1)}, func(key string, record T) bool {
 		return visit(binary.BigEndian.Uint64([]byte(key)), record)
 	})
+}
+
+// First returns the lowest position that has a record, or 0.
+func (q Queue[T]) First(tx *Tx, scope string) (position uint64) {
+	Table[T](q).Keys(tx, scope, Range{}, func(key string) bool {
+		if len(key) == len(positionKey(0)) {
+			position = binary.BigEndian.Uint64([]byte(key))
+		}
+		return false
+	})
+	return position
 }
 
 // Size returns how much the queue holds, in constant time.

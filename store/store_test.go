@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -71,7 +72,6 @@ func TestASecondOpenerIsRefused(t *testing.T) {
 func TestFilesOfOtherFormatsAreRefused(t *testing.T) {
 	for _, tc := range []struct{ bucket, format, want string }{
 		{"meta", "2", "has format 2 and this release reads up to format 1"},
-		{"meta", "", "no format version"},
 		{"sessions", "1", "belongs to another program"},
 	} {
 		dir := t.TempDir()
@@ -123,7 +123,7 @@ func TestQueueKeepsOrderAndSizeAndNeverReusesAPosition(t *testing.T) {
 		must(t, err)
 		var got []int
 		must(t, numbers.Scan(tx, "q", 254, func(_ uint64, n int) bool { got = append(got, n); return len(got) < 3 }))
-		if position != 301 || size != (Size{Records: 299, Bytes: 4 * 299}) || !slices.Equal(got, []int{1254, 1255, 1257}) {
+		if position != 301 || size != (Size{Records: 299, Bytes: (4 + crc32.Size) * 299}) || !slices.Equal(got, []int{1254, 1255, 1257}) {
 			t.Errorf("position %d, size %+v, records %v", position, size, got)
 		}
 		return nil

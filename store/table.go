@@ -2,9 +2,11 @@ package store
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
@@ -17,9 +19,12 @@ const Shared = ""
 type Tx struct {
 	bolt    *bolt.Tx
 	touched map[topic]bool
+	damage  *damage
 }
 
-func scopeBucket(scope string) []byte { return []byte("scope/" + scope) }
+const scopePrefix = "scope/"
+
+func scopeBucket(scope string) []byte { return []byte(scopePrefix + scope) }
 
 // DropScope deletes everything that is stored for a target.
 func (tx *Tx) DropScope(scope string) error {
@@ -62,13 +67,13 @@ func (t Table[T]) Get(tx *Tx, scope, key string) (record T, found bool, err erro
 	if raw == nil {
 		return record, false, nil
 	}
-	record, err = t.decode(key, raw)
+	record, err = t.decode(tx, []byte(key), raw)
 	return record, err == nil, err
 }
 
 // Put stores a record under a key that is not empty.
 func (t Table[T]) Put(tx *Tx, scope, key string, record T) error {
-	raw, err := encode(record)
+	raw, err := encode(key, record)
 	if err != nil {
 		return err
 	}
@@ -101,7 +106,7 @@ type Range struct {
 func (t Table[T]) Scan(tx *Tx, scope string, r Range, visit func(key string, record T) bool) (err error) {
 	t.walk(tx, scope, r, func(key, raw []byte) bool {
 		var record T
-		record, err = t.decode(string(key), raw)
+		record, err = t.decode(tx, key, raw)
 		return err == nil && visit(string(key), record)
 	})
 	return err
@@ -131,20 +136,35 @@ func (t Table[T]) walk(tx *Tx, scope string, r Range, visit func(key, raw []byte
 	}
 }
 
-func (t Table[T]) decode(key string, raw []byte) (record T, err error) {
-	if err := json.Unmarshal(raw, &record); err != nil {
-		return record, fmt.Errorf("record %q of the store's table %s is damaged: %w", key, string(t), err)
+func (t Table[T]) decode(tx *Tx, key, raw []byte) (record T, err error) {
+	end := len(raw) - crc32.Size
+	if end < 0 || binary.BigEndian.Uint32(raw[end:]) != checksum(key, raw[:end]) {
+		err = fmt.Errorf("%w: a record of its table %s fails its checksum", ErrDamaged, string(t))
+		tx.damage.note(err) // whatever the caller makes of the error
+		return record, err
+	}
+	if err := json.Unmarshal(raw[:end], &record); err != nil {
+		return record, fmt.Errorf("cannot read record %q of the store's table %s: %w", key, string(t), err)
 	}
 	return record, nil
 }
 
 // encode leaves HTML characters alone, so that embedded JSON keeps its bytes.
-func encode[T any](record T) ([]byte, error) {
+func encode[T any](key string, record T) ([]byte, error) {
 	var buf bytes.Buffer
 	enc := json.NewEncoder(&buf)
 	enc.SetEscapeHTML(false)
 	if err := enc.Encode(record); err != nil {
 		return nil, err
 	}
-	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), nil
+	text := bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
+	return binary.BigEndian.AppendUint32(text, checksum([]byte(key), text)), nil
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// checksum follows each record, because bbolt checks only its headers, and a flipped
+// bit would otherwise reach Git under someone's name.
+func checksum(key, text []byte) uint32 {
+	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, text)
 }

@@ -1,10 +1,14 @@
 package store
 
 import (
+	"fmt"
 	"slices"
 	"sync"
+	"syscall"
 
 	bolt "go.etcd.io/bbolt"
+
+	"github.com/reverser/reverser/internal/failpoint"
 )
 
 // group lets concurrent updates share one fsync. Unlike bbolt's own Batch it
@@ -17,16 +21,46 @@ type group struct {
 }
 
 type update struct {
-	fn  func(*Tx) error
-	err error
+	fn func(*Tx) error
+	// intake marks new work, which must leave the reserve alone.
+	intake bool
+	err    error
 }
 
-// Update runs fn in a write transaction and returns once that is on disk.
+// Update runs fn in a write transaction and returns once that is on disk. It is for
+// moving work on, and may use the disk's last space.
 //
 // Concurrent updates share a transaction. When one of them fails, the others
 // are rolled back and run again without it, so fn must be safe to repeat.
-func (s *Store) Update(fn func(*Tx) error) error {
-	mine := &update{fn: fn}
+func (s *Store) Update(fn func(*Tx) error) error { return s.enqueue(&update{fn: fn}) }
+
+// Admit is [Store.Update] for new work. It fails with [ErrFull] while the space that
+// is left is needed to finish the work in hand.
+func (s *Store) Admit(fn func(*Tx) error) error { return s.enqueue(&update{fn: fn, intake: true}) }
+
+// Trouble says why the store takes no new work: [ErrFull], or the failure of the latest write.
+func (s *Store) Trouble() error {
+	if err := s.trouble.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Probe looks at the disk again, writes to it if the latest write failed, and returns [Store.Trouble].
+func (s *Store) Probe() error {
+	s.group.writing.Lock()
+	defer s.group.writing.Unlock()
+	if s.closed {
+		return s.Trouble()
+	}
+	if s.writeErr != nil {
+		s.commit([]*update{{fn: func(*Tx) error { return nil }}})
+	}
+	s.checkSpace()
+	return s.Trouble()
+}
+
+func (s *Store) enqueue(mine *update) error {
 	s.group.mu.Lock()
 	s.group.waiting = append(s.group.waiting, mine)
 	s.group.mu.Unlock()
@@ -39,35 +73,102 @@ func (s *Store) Update(fn func(*Tx) error) error {
 		batch, s.group.waiting = s.group.waiting, nil
 	}
 	s.group.mu.Unlock()
-	s.commit(batch)
+	if len(batch) > 0 {
+		s.checkSpace()
+		s.commit(batch)
+	}
 	return mine.err
 }
 
 // commit writes the batch and leaves each member's result in it.
 func (s *Store) commit(batch []*update) {
-	for len(batch) > 0 {
-		failed := -1
+	for full := s.space.full; ; {
+		if full {
+			batch = slices.DeleteFunc(batch, refuseIntake)
+		}
+		if len(batch) == 0 {
+			return
+		}
 		touched := map[topic]bool{}
+		failed, err := s.write(batch, touched)
+		if failed >= 0 {
+			batch[failed].err = err
+			batch = slices.Delete(batch, failed, failed+1)
+			continue
+		}
+		if isFull(err) && !full {
+			// It came too suddenly for the last look at the disk, or from a quota.
+			s.space.release()
+			full, s.writeErr = true, ErrFull
+			s.announceTrouble()
+			continue
+		}
+		if isFull(err) {
+			err = ErrFull
+		}
+		for _, u := range batch {
+			u.err = err
+		}
+		s.writeErr = err
+		s.announceTrouble()
+		if err == nil {
+			s.signals.send(touched)
+			s.planCompaction(compactDelay)
+		}
+		return
+	}
+}
+
+func refuseIntake(u *update) bool {
+	if u.intake {
+		u.err = ErrFull
+	}
+	return u.intake
+}
+
+// write tries one transaction. failed is the member that is to blame for err, or -1.
+func (s *Store) write(batch []*update, touched map[topic]bool) (failed int, err error) {
+	failed = -1
+	if failpoint.Active(failpoint.DiskBroken) {
+		return failed, fmt.Errorf("write %s: %w", s.path, syscall.EIO)
+	}
+	if err := s.syncName(); err != nil {
+		return failed, err
+	}
+	err = s.guard(func() error {
 		err := s.db.Update(func(btx *bolt.Tx) error {
 			for i, u := range batch {
-				if err := u.fn(&Tx{bolt: btx, touched: touched}); err != nil {
+				if err := u.fn(&Tx{bolt: btx, touched: touched, damage: &s.damage}); err != nil {
 					failed = i
 					return err
 				}
 			}
 			return nil
 		})
-		if failed >= 0 {
-			batch[failed].err = err
-			batch = slices.Delete(batch, failed, failed+1)
-			continue
+		if err != nil {
+			return err
 		}
-		for _, u := range batch {
-			u.err = err
-		}
-		if err == nil {
-			s.signals.send(touched)
-		}
-		return
+		return s.db.View(func(btx *bolt.Tx) error { s.size = btx.Size(); return nil })
+	})
+	return failed, err
+}
+
+// checkSpace needs the write lock.
+func (s *Store) checkSpace() {
+	if !s.closed && s.damage.err() == nil {
+		s.space.check(s.spare())
+		s.announceTrouble()
+	}
+}
+
+func (s *Store) announceTrouble() {
+	err := s.writeErr
+	if err == nil && s.space.full {
+		err = ErrFull
+	}
+	before := s.Trouble()
+	s.trouble.Store(&err)
+	if (before == nil) != (err == nil) && s.onChange != nil {
+		s.onChange()
 	}
 }

@@ -211,6 +211,11 @@ func (f *feed) advanceMember(ctx context.Context, m *member) {
 		}
 		m.trouble = problem{}
 	}
+	if m.trouble.reason == ReasonStoreFailing && f.store.Probe() != nil {
+		// Asking the disk is far cheaper than replaying the watch to find out.
+		m.retry.next = time.Now().Add(drainPoll)
+		return
+	}
 	if !m.mustList && !m.attached && !f.once {
 		// The stream starts again from the lowest cursor, which also checks that this one is still good.
 		m.attached, f.resume = true, mark{}

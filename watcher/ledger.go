@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reverser/reverser/internal/failpoint"
 	"github.com/reverser/reverser/store"
 )
 
@@ -121,7 +122,9 @@ func (l *ledger) journalBytes() (int64, error) {
 // Otherwise finish, if there is one, has the last word on the standing.
 func (l *ledger) commit(effects []effect, journalCap int64, finish func(*standing)) (stored int, err error) {
 	var next standing
-	err = l.store.Update(func(tx *store.Tx) error {
+	journals := slices.ContainsFunc(effects, func(e effect) bool { return len(e.changes) > 0 })
+	failpoint.CrashIf(journals, failpoint.EventRead)
+	err = l.store.Admit(func(tx *store.Tx) error {
 		next, stored = l.standing, 0
 		if l.revoked.Load() {
 			return nil
@@ -149,6 +152,7 @@ func (l *ledger) commit(effects []effect, journalCap int64, finish func(*standin
 	if err != nil {
 		return 0, err
 	}
+	failpoint.CrashIf(journals, failpoint.EventStored)
 	l.standing = next
 	return stored, nil
 }

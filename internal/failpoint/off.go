@@ -1,0 +1,9 @@
+//go:build !failpoints
+
+package failpoint
+
+// Crash does nothing in this build.
+func Crash(Point) {}
+
+// Active is false in this build.
+func Active(Fault) bool { return false }

@@ -1,0 +1,97 @@
+package store
+
+import (
+	"crypto/rand"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/reverser/reverser/internal/failpoint"
+)
+
+// ErrFull is why [Store.Admit] refuses new work while the disk has no room for it.
+var ErrFull = errors.New("the disk is full")
+
+const (
+	reserveName = "reserve"
+	// The reserve is a sixteenth of the volume, up to maxReserve.
+	maxReserve = 16 << 20
+	// With plenty of free space, no reserve is written yet.
+	plenty    = 4 << 30
+	holdRetry = 10 * time.Second
+)
+
+// volume is the size of a file system, and what is left of it.
+type volume struct{ size, free int64 }
+
+// space keeps room for finishing work. Taking a push out of the store is itself a
+// write, so a disk that is full to the last byte would never drain. A file holds
+// that room against other users of the volume, and is deleted when the disk fills.
+//
+// Its fields belong to whoever holds the group's write lock.
+type space struct {
+	dir     string
+	measure func(dir string) (volume, error)
+	// held says that the reserve file is there, and full that new work is refused.
+	held, full bool
+	// failed is when the reserve last could not be written, as under a quota that the volume does not show.
+	failed time.Time
+}
+
+func (s *space) path() string { return filepath.Join(s.dir, reserveName) }
+
+// check finds out whether there is room for new work. spare is the unused space inside the store's file.
+func (s *space) check(spare int64) {
+	v, err := s.measure(s.dir)
+	if err != nil || v.size == 0 {
+		s.full = false // only a failing write can tell
+		return
+	}
+	if failpoint.Active(failpoint.DiskFull) {
+		v.free, spare = 0, 0
+	}
+	reserve := min(v.size/16, maxReserve)
+	switch {
+	case s.held && v.free >= reserve/2, v.free >= plenty:
+		s.full = false
+	case !s.held && v.free >= 2*reserve:
+		if time.Since(s.failed) > holdRetry {
+			s.full = isFull(s.hold(reserve))
+		}
+	default:
+		s.release()
+		// Work that fits into the file's free pages takes nothing from the disk.
+		s.full = spare < 2*reserve
+	}
+}
+
+// hold writes random bytes, since a file system may store zeros in no space.
+func (s *space) hold(size int64) error {
+	f, err := os.OpenFile(s.path(), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.CopyN(f, rand.Reader, size)
+	s.held = true
+	if err = errors.Join(err, f.Close()); err != nil {
+		s.release()
+		s.failed = time.Now()
+	}
+	return err
+}
+
+// release says whether it made room.
+func (s *space) release() bool {
+	released := s.held && os.Remove(s.path()) == nil
+	s.held = false
+	return released
+}
+
+// isFull goes by the text, because bbolt does not wrap all its causes.
+func isFull(err error) bool {
+	return err != nil && (strings.Contains(err.Error(), syscall.ENOSPC.Error()) || strings.Contains(err.Error(), syscall.EDQUOT.Error()))
+}
