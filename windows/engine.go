@@ -17,8 +17,12 @@ import (
 // The pauses after a failure of the store.
 const (
 	firstRetry = 250 * time.Millisecond
-	lastRetry  = 30 * time.Second
+	lastRetry  = 5 * time.Second
 )
+
+// heartbeat is how often an idle engine records that it is alive. Without that, a
+// crash after a quiet hour would count as an hour in which audit went unheard.
+const heartbeat = 15 * time.Second
 
 // Engine runs the windows and saves of all targets. It is safe for concurrent use.
 type Engine struct {
@@ -154,6 +158,9 @@ func (e *Engine) Run(ctx context.Context) error {
 func (e *Engine) sleep(ctx context.Context, next plan) {
 	if next.more {
 		return
+	}
+	if beat := e.now().Add(heartbeat); e.opts.Attribution && (next.at.IsZero() || next.at.After(beat)) {
+		next.at = beat
 	}
 	var alarm <-chan time.Time
 	if !next.at.IsZero() {

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"time"
 
+	"github.com/reverser/reverser/internal/failpoint"
 	"github.com/reverser/reverser/store"
 )
 
@@ -84,11 +85,13 @@ func (e *Engine) transact(work func(*step)) (plan, error) {
 			t.persist(s)
 		}
 		put(s, shared, store.Shared, recordKey, sharedRecord{Alive: s.now, Audit: s.audit})
+		s.crashAt(failpoint.AuthorFound, failpoint.WindowClosing)
 		return s.err
 	})
 	var changed bool
 	var next plan
 	if err == nil {
+		s.crashAt(failpoint.AuthorStored, failpoint.WindowClosed)
 		e.memory, next = s.memory, s.next
 		e.metrics.record(s)
 		changed = e.board.publish(s)
@@ -103,12 +106,20 @@ func (e *Engine) transact(work func(*step)) (plan, error) {
 	return next, err
 }
 
+func (s *step) crashAt(attributed, closed failpoint.Point) {
+	failpoint.CrashIf(len(s.report.verdicts) > 0, attributed)
+	failpoint.CrashIf(s.report.closed > 0, closed)
+}
+
 func (e *Engine) advance(flush bool) (plan, error) {
 	return e.transact(func(s *step) { s.advance(flush) })
 }
 
 // advance does all that is due, up to a batch of each kind.
 func (s *step) advance(flush bool) {
+	if s.wanted == nil {
+		return // facts stay queued until the changes that wait for them can be woken
+	}
 	news := s.takeFacts()
 	// No verdict is safe while a rival may still be in the queue.
 	factsBehind := s.next.more

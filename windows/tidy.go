@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// Expired records go along with other work, at most this often, so that an idle engine needs no timer.
+	// Expired records go along with other work, at most this often.
 	tidyInterval = 10 * time.Second
 	// finishedSaveTTL outlasts the day for which finished CommitRequests stay in the cluster.
 	finishedSaveTTL = 48 * time.Hour
@@ -16,7 +16,7 @@ const (
 )
 
 func (s *step) tidy() {
-	if s.wanted == nil || s.next.more || s.now.Sub(s.tidied).Abs() < tidyInterval {
+	if s.next.more || s.now.Sub(s.tidied).Abs() < tidyInterval {
 		return
 	}
 	s.expireFacts()
