@@ -118,10 +118,7 @@ type appliance struct {
 	report           atomic.Pointer[report.Report]
 }
 
-// Run runs an appliance until ctx ends, and then pushes what it can within half a
-// minute. It fails on a mistake at the start, and under Once on anything that keeps
-// work from Git. An outage does not stop it.
-func Run(ctx context.Context, opts Options) (err error) {
+func runOnOneStore(ctx context.Context, opts Options) (err error) {
 	if opts.Config == nil || opts.Namespace == "" || opts.DataDir == "" {
 		return errors.New("control.Options needs Config, Namespace and DataDir")
 	}
@@ -147,10 +144,15 @@ func Run(ctx context.Context, opts Options) (err error) {
 	}
 
 	a := &appliance{Options: opts, logGate: gate, inbox: newInbox(), saveInbox: newInbox()}
-	if a.store, err = store.Open(store.Options{Dir: opts.DataDir}); err != nil {
+	if a.store, err = store.Open(store.Options{Dir: opts.DataDir, Logger: opts.Logger, OnChange: a.inbox.poke}); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, a.store.Close()) }()
+	// Whatever else went wrong may have come from damage.
+	defer func() { err = errors.Join(cmp.Or(a.store.Damage(), err), a.store.Close()) }()
+	for _, loss := range a.store.Losses() {
+		gate.release() // no mistake in the flags may hide this
+		a.Logger.Error(loss)
+	}
 	if err := a.build(); err != nil {
 		return err
 	}
@@ -214,6 +216,7 @@ func (a *appliance) run(ctx context.Context, local localSources) error {
 		a.Logger.LogAttrs(ctx, slog.LevelInfo, "started", append(about, a.addresses...)...)
 	}
 	watching.run(a.watcher.Run)
+	working.run(a.awaitDamage)
 	working.run(a.windows.Run)
 	working.run(a.writer.Run)
 	working.start(saves.run)

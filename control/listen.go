@@ -15,6 +15,9 @@ import (
 	"github.com/reverser/reverser/sink"
 )
 
+// exchangeTimeout bounds the reading of a request, and the writing of its answer.
+const exchangeTimeout = 30 * time.Second
+
 // listen opens the three ports, and serves them once all are open.
 func (a *appliance) listen(g *group) (servers []*http.Server, err error) {
 	var intake *sink.Sink
@@ -81,7 +84,7 @@ func openPort(flag, address string) (net.Listener, error) {
 func (a *appliance) serve(g *group, name string, port net.Listener, handler http.Handler) *http.Server {
 	a.addresses = append(a.addresses, slog.String(name, port.Addr().String()))
 	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: exchangeTimeout, WriteTimeout: exchangeTimeout, IdleTimeout: 2 * time.Minute,
 		ErrorLog: slog.NewLogLogger(a.Logger.Handler(), slog.LevelDebug),
 	}
 	// It outlives the group, to answer the saves that were waiting when that stopped.

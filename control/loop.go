@@ -42,6 +42,7 @@ type loop struct {
 	stale, unapplied bool
 	applied          appliedTargets
 	observed         map[string]plan.Observed
+	outboxHeads      map[string]outboxHead
 	// again is when to make a pass without being woken, if ever.
 	again    time.Time
 	troubles map[string]time.Time
@@ -120,6 +121,7 @@ func (l *loop) pass(now time.Time) {
 		l.applyPlan()
 	}
 	l.observe()
+	l.observeHealth(now)
 	l.applyWindows()
 	l.unapplied, l.startup.applied = false, true
 	l.settleRetired(now)

@@ -122,7 +122,10 @@ func (l *loop) track(key string, record plan.Record) {
 		s.records[key], s.unsaved[key] = record, true
 	}
 	if s.unsubscribe[key] == nil {
-		s.unsubscribe[key] = []func(){store.Journal.Notify(l.store, key, l.inbox.wake), store.Outcomes.Notify(l.store, key, l.inbox.wake)}
+		s.unsubscribe[key] = []func(){
+			store.Journal.Notify(l.store, key, l.inbox.wake), store.Outcomes.Notify(l.store, key, l.inbox.wake),
+			store.Outbox.Notify(l.store, key, l.inbox.wake),
+		}
 	}
 }
 

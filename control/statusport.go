@@ -106,7 +106,10 @@ func (p statusPort) save(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	defer context.AfterFunc(p.stopping, cancel)()
+	deadlines := http.NewResponseController(w)
+	_ = deadlines.SetWriteDeadline(time.Time{})
 	state, _ := p.saver.Wait(ctx, request.ID)
+	_ = deadlines.SetWriteDeadline(time.Now().Add(exchangeTimeout))
 	code = http.StatusOK
 	if state.Outcome == "" {
 		code = http.StatusAccepted // it is stored, and goes on after the restart

@@ -32,6 +32,8 @@ const (
 	ConditionGitPathAccepted = "GitPathAccepted"
 	// ConditionRenderMatchesLive says whether a GitTarget's folder renders to the live objects.
 	ConditionRenderMatchesLive = "RenderMatchesLive"
+	// ConditionHistoryIntact is on a GitTarget, as False, while a damaged store lies in the data folder.
+	ConditionHistoryIntact = "HistoryIntact"
 	// ConditionAuthorAttributed says whether a CommitRequest's submitter is known.
 	ConditionAuthorAttributed = "AuthorAttributed"
 	// ConditionPushed says whether a CommitRequest's own commit is on the remote.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -30,7 +31,15 @@ type Observed struct {
 	Backlog store.Size
 	// Syncing says that the oldest unpublished change came from a list.
 	Syncing bool
+	// Overdue says that one window has been the next to push for PushPatience, beyond the target's interval.
+	Overdue bool
+	// StoreTrouble is why the store takes no new work, and Losses is what went with damaged stores.
+	StoreTrouble error
+	Losses       []string
 }
+
+// PushPatience is how long a push may take before its target stops being ready.
+const PushPatience = 20 * time.Second
 
 // FromError turns an error into a problem, with the writer's own reason if it has one.
 func FromError(err error, reason string, stalls bool) *Problem {
@@ -123,6 +132,9 @@ func (t *Target) Judge(o Observed) Verdict {
 		Reason: ReasonReady, Message: fmt.Sprintf("mirroring into %s on branch %s", spec.Path, spec.Branch),
 		Extra: []metav1.Condition{pathAccepted(o.Write), renderMatches(o.Write)},
 	}
+	if n := len(o.Losses); n > 0 {
+		verdict.Extra = append(verdict.Extra, condition(v1alpha3.ConditionHistoryIntact, false, "StoreDamaged", o.Losses[n-1]))
+	}
 	switch {
 	case spec.Suspend:
 		verdict.Reason, verdict.Message = ReasonSuspended, "changes are journalled, and written once spec.suspend is false"
@@ -137,10 +149,36 @@ func (t *Target) Judge(o Observed) Verdict {
 	watching := fromWatcher(o.Watch.Problem)
 	var writing *Problem
 	if !spec.Suspend {
-		writing = gravest(fromWriter(o.Write.Problem), fromWriter(o.Write.PathProblem), t.Provider.blame(o.Check.Problem))
+		writing = gravest(fromWriter(o.Write.Problem), fromWriter(o.Write.PathProblem), t.Provider.blame(o.Check.Problem), o.stuck())
 	}
-	verdict.Problem = gravest(writing, watching, t.progress(o))
+	verdict.Problem = gravest(fromStore(o.StoreTrouble), writing, watching, t.progress(o))
 	return verdict
+}
+
+func fromStore(err error) *Problem {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, store.ErrFull):
+		return &Problem{Reason: "DiskFull", Message: "the data folder's disk is full, so nothing new is journalled; " +
+			"free some space, or let the backlog reach Git. The target then catches up by itself"}
+	default:
+		return &Problem{Reason: watcher.ReasonStoreFailing, Message: fmt.Sprintf("cannot write to the store: %v; check the data folder's disk", err)}
+	}
+}
+
+// stuck names work that is not reaching Git, although the writer goes on.
+func (o Observed) stuck() *Problem {
+	for _, refusal := range o.Write.Refusals {
+		if refusal.Code == reasonPushRejected {
+			return &Problem{Reason: reasonPushRejected, Stalled: true, Message: refusal.Object + ": " + refusal.Message +
+				"; change the object or the remote's rule. It is tried again, and other changes go on"}
+		}
+	}
+	if o.Overdue {
+		return &Problem{Reason: "PushOverdue", Message: fmt.Sprintf("a push has been under way for over %s; check the Git host and its hooks", PushPatience)}
+	}
+	return nil
 }
 
 // progress says what is left of starting up.
@@ -169,6 +207,8 @@ func (t *Target) WindowsTarget(o Observed) windows.Target {
 		wanted.NotAccepting = "it is suspended; set spec.suspend to false"
 	case obstacle != nil && obstacle.Stalled && obstacle.Reason != reasonPushRejected:
 		wanted.NotAccepting = obstacle.Message
+	case o.Watch.Full && o.StoreTrouble != nil:
+		wanted.NotAccepting, wanted.StillPushing = fromStore(o.StoreTrouble).Message, true
 	case o.Watch.Full:
 		wanted.NotAccepting = "its journal is full; it goes on once the backlog is pushed, or spec.journal.maxSize is raised"
 		wanted.StillPushing = true

@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/reverser/reverser/api/v1alpha3"
 	"github.com/reverser/reverser/control/internal/plan"
 	"github.com/reverser/reverser/gitops"
+	"github.com/reverser/reverser/store"
 	"github.com/reverser/reverser/watcher"
 	"github.com/reverser/reverser/windows"
 )
@@ -43,6 +45,12 @@ func TestTargetConditions(t *testing.T) {
 		{func(o *plan.Observed) { o.Syncing = true }, "Progressing: Reconciling" + fine, false},
 		{func(o *plan.Observed) { o.Write.Problem = outage }, "GitUnavailable: Reconciling" + fine, false},
 		{func(o *plan.Observed) { o.Write.Problem, o.Write.PathProblem = outage, refused }, "FolderRefused: Stalled", true},
+		{func(o *plan.Observed) { o.Overdue = true }, "PushOverdue: Reconciling" + fine, false},
+		{func(o *plan.Observed) { o.Overdue, o.Write.Problem = true, outage }, "GitUnavailable: Reconciling" + fine, false},
+		{func(o *plan.Observed) { o.Write.Refusals = []gitops.Refusal{{Code: "PushRejected"}} }, "PushRejected: Stalled" + fine, false},
+		{func(o *plan.Observed) { o.StoreTrouble = io.ErrShortWrite }, "StoreFailing: Reconciling" + fine, false},
+		{func(o *plan.Observed) { o.StoreTrouble, o.Watch.Full = store.ErrFull, true }, "DiskFull: Reconciling" + fine, true},
+		{func(o *plan.Observed) { o.Losses = []string{"some"} }, "Succeeded: Ready" + fine, false},
 		{func(o *plan.Observed) { o.Write.DriftCount = 1 }, "Succeeded: Ready GitPathAccepted", false},
 		{func(o *plan.Observed) { o.Write.Refusals = []gitops.Refusal{{Code: "Substitution"}} }, "Succeeded: Ready GitPathAccepted", false},
 		{func(o *plan.Observed) {
