@@ -106,11 +106,11 @@ func (f *File) Append(obj object.Object) (*File, error) {
 		w.style = f.styleOf(last, c.root())
 		// After two JSON values kubectl takes no more YAML.
 		stream := c.json && last == len(f.chunks)-1 && (last > 0 || f.namedJSON())
+		if !stream && strings.HasSuffix(text, "\r") {
+			// kubectl sees a separator only between line feeds.
+			text, w.eol = text+"\n", "\r\n"
+		}
 		if end := f.chunks[len(f.chunks)-1]; !stream && (end.value != nil || end.separator == "" || skipGap(end.text, 0) < len(end.text)) {
-			if strings.HasSuffix(text, "\r") {
-				// kubectl sees a separator only between line feeds.
-				text, w.eol = text+"\n", "\r\n"
-			}
 			text += "---" + w.eol
 		}
 	}
