@@ -1,0 +1,66 @@
+package chaos
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/reverser/reverser/e2e/lab"
+)
+
+// TestTheCheckerCanFail forges a history for each thing that must never happen.
+func TestTheCheckerCanFail(t *testing.T) {
+	t.Parallel()
+	type step struct{ author, window, data string } // no data deletes the file
+	create, edit := step{"alice", "1", "  alice: w0\n"}, step{"bob", "2", "  alice: w0\n  bob: w1\n"}
+	deletion := write{User: "carol", Object: "cart"}
+	for name, c := range map[string]struct {
+		steps  []step
+		change func(*journal)
+		want   string
+	}{
+		"all is well":       {[]step{create, edit}, nil, ""},
+		"a lost write":      {[]step{create}, nil, "final state missing"},
+		"a lost deletion":   {[]step{create, edit}, func(j *journal) { j.Writes = append(j.Writes, deletion) }, "final state missing"},
+		"a replayed write":  {[]step{create, edit, {"alice", "3", create.data}, {"bob", "4", edit.data}}, nil, "commit twice"},
+		"a replayed window": {[]step{create, {"bob", "1", edit.data}}, nil, "commit twice"},
+		"another's edit":    {[]step{{"bob", "2", edit.data}}, nil, "wrong author"},
+		"a wrong deleter":   {[]step{create, edit, {"bob", "3", ""}}, func(j *journal) { j.Writes = append(j.Writes, deletion) }, "wrong author"},
+		"a lost author":     {[]step{create, {unresolved, "2", edit.data}}, nil, "author lost"},
+		"an excused author": {[]step{create, {unresolved, "2", edit.data}}, func(j *journal) { j.Writes[1].Excuse = "no audit" }, ""},
+		"an excused, wrong": {[]step{create, {"carol", "2", edit.data}}, func(j *journal) { j.Writes[1].Excuse = "no audit" }, "wrong author"},
+		"a foreign commit":  {[]step{create, edit}, func(j *journal) { j.Foreign[0].ID = "gone" }, "foreign commit lost"},
+		"a foreign file":    {[]step{create, edit}, func(j *journal) { j.Foreign[0].File = "gone" }, "foreign commit lost"},
+		"an open save":      {[]step{create, edit}, func(j *journal) { j.Saves = []save{{Message: "Mine"}} }, "without an outcome"},
+		"a false save":      {[]step{create, edit}, func(j *journal) { j.Saves = []save{{Message: "Mine", Outcome: "Committed"}} }, "false outcome"},
+		"a stolen window":   {[]step{create, edit}, func(j *journal) { j.Saves = []save{{User: "bob", Message: "Step 1", Outcome: "AlreadyPresent"}} }, "another's work"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			repo := lab.NewRepo(t)
+			note := repo.Commit(t, "main", "Add a note", map[string]string{"note": "note\n"})
+			forge := lab.GitCommand(t, repo.Dir, "fast-import", "--quiet")
+			for i, s := range c.steps {
+				forge.Stdin += fmt.Sprintf("commit refs/heads/main\ncommitter %s <a@example.com> 1 +0000\ndata <<END\nStep %s\n\nWindow-Id: %[2]s\nEND\n", s.author, s.window)
+				if i == 0 {
+					forge.Stdin += "from " + note + "\n"
+				}
+				if forge.Stdin += "D " + fileOf("cart") + "\n"; s.data != "" {
+					forge.Stdin += "M 100644 inline " + fileOf("cart") + "\ndata <<END\ndata:\n" + s.data + "END\n"
+				}
+			}
+			_, err := forge.Output()
+			must(t, err)
+			j := journal{
+				Writes:  []write{{User: "alice", Object: "cart", Value: "w0"}, {User: "bob", Object: "cart", Value: "w1"}},
+				Foreign: []foreignCommit{{note, "note"}},
+			}
+			if c.change != nil {
+				c.change(&j)
+			}
+			got := strings.Join(check(t, repo, j).Violations, "\n")
+			if !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
+				t.Errorf("want %q, got %q", c.want, got)
+			}
+		})
+	}
+}
