@@ -64,6 +64,9 @@ func (b *batch) addWindow(w queuedWindow) error {
 	if err != nil {
 		return err
 	}
+	for _, c := range changes {
+		b.reconsider(b.note(c.Object.Key()))
+	}
 	if err := b.restoreMissing(w.Window, changes); err != nil {
 		return err
 	}

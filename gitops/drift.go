@@ -132,6 +132,7 @@ func (f *driftFinder) gather() error {
 		return store.Touched.Scan(tx, scope, store.Range{}, func(key string, ref store.Ref) bool {
 			touched = append(touched, key)
 			f.suspect(identityOf(ref))
+			f.m.reconsider(f.m.ledger.notes[key])
 			return true
 		})
 	})

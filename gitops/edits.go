@@ -54,44 +54,6 @@ func firstSightEdits(doc object.Object, live object.Source, excluded []object.Pa
 	})
 }
 
-// choices are the built-in fields that hold exactly one of several alternatives.
-var choices = []string{
-	"env", "valueFrom", "volumes", "strategy", "updateStrategy",
-	"livenessProbe", "readinessProbe", "startupProbe", "postStart", "preStop",
-}
-
-// choiceAbove returns the outermost such field, or item of it, on a path.
-func choiceAbove(path object.Path) object.Path {
-	for i, step := range path {
-		if slices.Contains(choices, step.Field) {
-			if i+1 < len(path) && path[i+1].Key != nil {
-				i++
-			}
-			return path[:i+1]
-		}
-	}
-	return nil
-}
-
-// switchesChoice says whether the document and the live object took different
-// alternatives there. Adding one without removing the other would be invalid.
-func switchesChoice(doc object.Object, live object.Source, path object.Path) bool {
-	choice := choiceAbove(path)
-	if choice == nil {
-		return false
-	}
-	inDoc, _ := object.Get(doc, choice, live.Shape)
-	inCluster, _ := object.Get(live.Live, choice, live.Shape)
-	have, _ := inDoc.(object.Object)
-	want, _ := inCluster.(object.Object)
-	for name, value := range have {
-		if want[name] == nil && value != "" && value != int64(0) {
-			return true
-		}
-	}
-	return false
-}
-
 // inseparable groups the edits that only make sense together: those within one
 // choice, and the items that enter and leave one list.
 func inseparable(edits []object.Edit) [][]object.Edit {

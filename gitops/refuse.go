@@ -66,6 +66,10 @@ func (s *subject) vetNew() (*cause, error) {
 // could then read a value that only Flux may.
 func (s *subject) vetVariables(edit object.Edit) (*cause, error) {
 	token := object.AddedVariable(s.doc.Object, edit, s.to.Shape)
+	if last := len(edit.Path) - 1; last >= 0 && edit.Path[last].Field == substituteMark && substitutionDisabled(s.doc.Object) {
+		// Without the mark, the variables that it let in would be filled in.
+		token = cmp.Or(object.Variables(s.to.Live)...)
+	}
 	if token == "" || substitutionDisabled(s.to.Live) {
 		return nil, nil
 	}
@@ -147,72 +151,4 @@ func (n note) refusedWhole() *refused {
 		return &n.Refused[0]
 	}
 	return nil
-}
-
-// updateRefused handles an edit to an object whose creation has not reached Git.
-func (s *subject) updateRefused(r refused) error {
-	whole := *r.Whole
-	if whole.Op == store.Delete {
-		s.setNote(s.change.Object, note{}) // it is back
-		return s.update()
-	}
-	whole.After, whole.UID = s.change.After, s.change.UID
-	if sameAuthor(r.Window, s.window) {
-		s.change.Change = whole
-		return s.create()
-	}
-	r.Whole = &whole
-	s.setNote(s.change.Object, note{})
-	s.share(r)
-	return nil
-}
-
-// share keeps a refusal that two people have now had a hand in. It will land under
-// the committer, and is tried soon, as the second edit may have removed the cause.
-func (s *subject) share(r refused) {
-	r.Window = authorless(r.Window)
-	s.keep(r)
-	s.retries.current = false
-}
-
-func sameAuthor(a, b store.Window) bool {
-	if a.Actor == nil || b.Actor == nil {
-		return a.Actor == b.Actor && a.Unresolved == b.Unresolved
-	}
-	return a.Actor.Username == b.Actor.Username
-}
-
-// supersede squares new edits with the object's refused ones. It returns the edits
-// to write, and the fields whose refusals they replace.
-func (s *subject) supersede(edits []object.Edit) (remaining []object.Edit, replaced []object.Path, err error) {
-	n := s.note(s.change.Object.Key())
-	earlier := n.Refused
-	var shared []refused
-	n.Refused, n.Held = nil, ""
-	for _, r := range earlier {
-		old, err := r.edit()
-		if err != nil {
-			return nil, nil, err
-		}
-		now, _ := object.Get(s.to.Live, old.Path, s.to.Shape)
-		within := func(edit object.Edit) bool { return len(edit.Path) > len(old.Path) && old.Path.Covers(edit.Path) }
-		switch {
-		case object.Equal(now, old.After, nil):
-			n.Refused = append(n.Refused, r)
-		case !slices.ContainsFunc(edits, within):
-			replaced = append(replaced, old.Path)
-		case sameAuthor(r.Window, s.window):
-			// The edit is inside an item that Git never got, so the item has to go in whole.
-			edits = append(slices.DeleteFunc(edits, within), object.Edit{Path: old.Path, Before: old.Before, After: now})
-			replaced = append(replaced, old.Path)
-		default:
-			edits, r.After = slices.DeleteFunc(edits, within), object.Encode(now)
-			shared = append(shared, r)
-		}
-	}
-	s.setNote(s.change.Object, n)
-	for _, r := range shared {
-		s.share(r)
-	}
-	return edits, replaced, nil
 }

@@ -25,6 +25,8 @@ type retries struct {
 	// has moved from there, or when current is false.
 	triedAt string
 	current bool
+	// changed holds the objects that are retried even so, because they have changed.
+	changed map[string]bool
 
 	rejectedDue  time.Time
 	rejectedWait time.Duration
@@ -47,15 +49,36 @@ func (r *retries) rejected(now time.Time) {
 	}
 }
 
+// recheck has an object's refusals tried again soon.
+func (r *retries) recheck(key string) {
+	if r.changed == nil {
+		r.changed = map[string]bool{}
+	}
+	r.changed[key] = true
+}
+
+// reconsider is for an object that has changed, which may have ended a refusal or
+// its cause. What the remote rejected is left to the clock, as each try is a push.
+func (m *mirror) reconsider(n note) {
+	if slices.ContainsFunc(n.Refused, func(r refused) bool { return r.Cause.Code != codeRejected }) {
+		m.retries.recheck(n.Object.Key())
+	}
+}
+
 // plan starts a round if one is due.
 func (r *retries) plan(now time.Time, head string, notes map[string]note) {
 	timed := !r.rejectedDue.IsZero() && !now.Before(r.rejectedDue)
-	if len(r.queue) > 0 || (r.current && r.triedAt == head && !timed) {
+	all := !r.current || r.triedAt != head || timed
+	if len(r.queue) > 0 || (!all && len(r.changed) == 0) {
 		return
 	}
-	r.triedAt, r.current, r.rejectedDue, r.splits = head, true, time.Time{}, 0
+	keys := maps.Keys(r.changed)
+	if all {
+		keys, r.triedAt, r.current, r.rejectedDue = maps.Keys(notes), head, true, time.Time{}
+	}
+	r.changed, r.splits = nil, 0
 	byWindow := map[string]retry{}
-	for _, key := range slices.Sorted(maps.Keys(notes)) {
+	for _, key := range slices.Sorted(keys) {
 		for _, refusal := range notes[key].Refused {
 			objects := byWindow[refusal.Window.ID].objects
 			if len(objects) == 0 || objects[len(objects)-1] != key {
@@ -66,7 +89,7 @@ func (r *retries) plan(now time.Time, head string, notes map[string]note) {
 	r.queue = slices.SortedFunc(maps.Values(byWindow), func(a, b retry) int {
 		return cmp.Or(a.window.When.Compare(b.window.When), cmp.Compare(a.window.ID, b.window.ID))
 	})
-	if len(r.queue) == 0 {
+	if all && len(r.queue) == 0 {
 		r.rejectedWait = 0
 	}
 }
@@ -99,6 +122,10 @@ func (m *mirror) publishRetry(ctx context.Context) (tried bool, err error) {
 // addRetry makes one commit of what can now be written of a refused window.
 func (b *batch) addRetry(r retry) (err error) {
 	d, outcome := b.draft(r.window), store.Outcome{Window: r.window.ID, Branch: b.Branch}
+	lives, err := b.settledStates(r.objects)
+	if err != nil {
+		return err
+	}
 	for _, key := range r.objects {
 		n := b.note(key)
 		var mine, others []refused
@@ -112,9 +139,17 @@ func (b *batch) addRetry(r retry) (err error) {
 		if len(mine) == 0 {
 			continue
 		}
+		live, settled := lives[key]
+		if !settled {
+			// Its next window, or else the clock, brings it up again.
+			if slices.ContainsFunc(mine, func(r refused) bool { return r.Cause.Code == codeRejected }) {
+				b.retries.rejected(time.Now())
+			}
+			continue
+		}
 		n.Refused = others
 		b.Notes[key] = n
-		if err := d.retryObject(n.Object, mine); err != nil {
+		if err := d.retryObject(n.Object, live, mine); err != nil {
 			return err
 		}
 		outcome.Retried = append(outcome.Retried, key)
@@ -129,13 +164,31 @@ func (b *batch) addRetry(r retry) (err error) {
 	return nil
 }
 
+// settledStates returns the live state, nil for none, of those objects that have no
+// change in the journal. The others' is ahead of their notes, and a retry that went
+// by it would drop edits, or take over those of a window that is still open.
+func (b *batch) settledStates(keys []string) (lives map[string]*store.Live, err error) {
+	lives = map[string]*store.Live{}
+	return lives, b.lane.opts.Store.View(func(tx *store.Tx) error {
+		for _, key := range keys {
+			live, found, err := store.LastSeen.Get(tx, b.Key, key)
+			if err != nil {
+				return err
+			}
+			if lives[key] = nil; found {
+				lives[key] = &live
+			}
+		}
+		return store.Journal.Scan(tx, b.Key, 0, func(_ uint64, c store.Change) bool {
+			delete(lives, c.Object.Key())
+			return len(lives) > 0
+		})
+	})
+}
+
 // retryObject writes those of an object's refused edits that still equal its live state.
-func (d *draft) retryObject(ref store.Ref, refusals []refused) error {
-	live, found, err := read(d.lane.opts.Store, store.LastSeen, d.Key, ref.Key())
-	if err != nil {
-		return err
-	}
-	gone := !found || live.Terminating
+func (d *draft) retryObject(ref store.Ref, live *store.Live, refusals []refused) error {
+	gone := live == nil || live.Terminating
 	if whole := refusals[0].Whole; whole != nil && whole.Op == store.Delete {
 		if gone {
 			return d.apply(&change{Change: *whole})
@@ -145,30 +198,34 @@ func (d *draft) retryObject(ref store.Ref, refusals []refused) error {
 	if gone || live.NotMirrored != "" {
 		return nil
 	}
-	if whole := refusals[0].Whole; whole != nil {
-		return d.retryWhole(*whole, live)
+	if refusals[0].Whole != nil {
+		return d.retryWhole(refusals[0], *live)
 	}
 	s, err := d.open(&change{Change: store.Change{Object: ref, Op: store.Update, After: live.Content, Applier: live.Applier}})
 	if err != nil {
 		return err
 	}
-	var edits []object.Edit
+	var edits, contested []object.Edit
 	for _, refusal := range refusals {
 		edit, err := refusal.edit()
 		if err != nil {
 			return err
 		}
 		now, _ := object.Get(s.to.Live, edit.Path, s.to.Shape)
-		inGit, has := object.Get(s.doc.Object, edit.Path, s.to.Shape)
-		overtaken := d.window.Sync && has && !object.Equal(inGit, edit.Before, nil)
-		if object.Equal(now, edit.After, nil) && !overtaken {
-			edits = append(edits, edit)
+		_, has := object.Get(s.doc.Object, edit.Path, s.to.Shape)
+		overtaken := has && !object.Holds(s.doc.Object, edit.Path, edit.Before, s.to.Shape)
+		if !object.Equal(now, edit.After, nil) || (overtaken && d.window.Sync) {
+			continue
+		}
+		if edits = append(edits, edit); overtaken {
+			contested = append(contested, edit)
 		}
 	}
-	return s.writeEdits(edits)
+	return s.writeContested(edits, contested)
 }
 
-func (d *draft) retryWhole(c store.Change, live store.Live) error {
+func (d *draft) retryWhole(r refused, live store.Live) error {
+	c := *r.Whole
 	if c.UID != live.UID {
 		return nil
 	}
@@ -183,8 +240,10 @@ func (d *draft) retryWhole(c store.Change, live store.Live) error {
 			return err
 		}
 		c.After, c.Excluded = live.Content, append(slices.Clip(c.Excluded), live.Ignored...)
-		if len(outside(object.Diff(was, is, schema.shape), parsePaths(c.Excluded))) > 0 {
-			d.window = authorless(d.window) // it now holds more than its author wrote
+		if authorless(d.window).ID != d.window.ID && len(outside(object.Diff(was, is, schema.shape), parsePaths(c.Excluded))) > 0 {
+			r.Whole = &c // it now holds more than its author wrote
+			(&subject{draft: d, change: &change{Change: c}, id: identityOf(c.Object)}).share(r)
+			return nil
 		}
 	}
 	return d.apply(&change{Change: c})

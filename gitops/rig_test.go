@@ -97,6 +97,15 @@ func (r *rig) live(ref store.Ref) store.Live {
 
 // put returns the change by which an object comes to have the content, and makes that its live state.
 func (r *rig) put(t store.Type, name, content string) store.Change {
+	c := r.next(t, name, content)
+	live := r.live(c.Object)
+	live.UID, live.Content = name, c.After
+	r.setLive(c.Object, live)
+	return c
+}
+
+// next is put without its effect on the live state.
+func (r *rig) next(t store.Type, name, content string) store.Change {
 	raw, err := yaml.YAMLToJSON([]byte(content))
 	r.must(err)
 	obj, err := object.Decode(raw)
@@ -113,8 +122,6 @@ func (r *rig) put(t store.Type, name, content string) store.Change {
 	if live.Content == nil {
 		c.Op = store.Create
 	}
-	live.UID, live.Content = name, c.After
-	r.setLive(ref, live)
 	return c
 }
 
@@ -137,9 +144,15 @@ func (r *rig) data(name, entries string) store.Change {
 }
 
 func (r *rig) delete(t store.Type, name string) store.Change {
+	c := r.deletion(t, name)
+	r.update(func(tx *store.Tx) error { return store.LastSeen.Delete(tx, r.target.Key, c.Object.Key()) })
+	return c
+}
+
+// deletion is delete without its effect on the live state.
+func (r *rig) deletion(t store.Type, name string) store.Change {
 	ref := store.Ref{Type: t, Name: name}
 	live := r.live(ref)
-	r.update(func(tx *store.Tx) error { return store.LastSeen.Delete(tx, r.target.Key, ref.Key()) })
 	return store.Change{Object: ref, Op: store.Delete, Origin: store.Watched, UID: name, Before: live.Content, Applier: live.Applier}
 }
 
@@ -154,10 +167,20 @@ func by(user string) store.Window {
 
 var bySync = store.Window{Sync: true}
 
-// queue closes a window and returns its ID.
+// journal stores a change and its live state in one step, as the watcher does, and leaves its window open.
+func (r *rig) journal(w store.Window, c store.Change) store.Window {
+	r.update(func(tx *store.Tx) error {
+		position, err := store.Journal.Append(tx, r.target.Key, c)
+		if w.Changes = []uint64{position}; c.Op == store.Delete {
+			return errors.Join(err, store.LastSeen.Delete(tx, r.target.Key, c.Object.Key()))
+		}
+		return errors.Join(err, store.LastSeen.Put(tx, r.target.Key, c.Object.Key(), store.Live{UID: c.UID, Content: c.After}))
+	})
+	return w
+}
+
+// queue closes a window of new changes and returns its ID.
 func (r *rig) queue(w store.Window, changes ...store.Change) string {
-	r.windows++
-	w.ID, w.When = fmt.Sprint("w", r.windows), time.Unix(1700000000+int64(r.windows), 0)
 	r.update(func(tx *store.Tx) error {
 		w.Changes = nil
 		for _, c := range changes {
@@ -167,6 +190,15 @@ func (r *rig) queue(w store.Window, changes ...store.Change) string {
 			}
 			w.Changes = append(w.Changes, position)
 		}
+		return nil
+	})
+	return r.close(w)
+}
+
+func (r *rig) close(w store.Window) string {
+	r.windows++
+	w.ID, w.When = fmt.Sprint("w", r.windows), time.Unix(1700000000+int64(r.windows), 0)
+	r.update(func(tx *store.Tx) error {
 		_, err := store.Outbox.Append(tx, r.target.Key, w)
 		return err
 	})

@@ -81,6 +81,9 @@ func (s *subject) update() error {
 	if s.blocked != nil || !s.inGit {
 		return s.writeEdits(edits)
 	}
+	if !s.change.Origin.Sync() {
+		edits = s.widen(edits, from)
+	}
 	// Where Git does not hold the previous value, both sides have changed the field.
 	inGit := outside(differences(s.doc.Object, from), superseded)
 	var contested []object.Edit
@@ -91,6 +94,11 @@ func (s *subject) update() error {
 		}
 		return i >= 0 && s.change.Origin.Sync()
 	})
+	return s.writeContested(edits, contested)
+}
+
+// writeContested is writeEdits, with a trailer for each contested edit that replaces Git's value.
+func (s *subject) writeContested(edits, contested []object.Edit) error {
 	was := s.doc.Object
 	if err := s.writeEdits(edits); err != nil {
 		return err
@@ -160,7 +168,14 @@ func (s *subject) edit(edits []object.Edit) (*cause, error) {
 // replaceEncrypted writes a sensitive object's file whole.
 func (s *subject) replaceEncrypted() error {
 	c := s.change
+	earlier := s.note(c.Object.Key()).refusedWhole()
 	s.setNote(c.Object, note{})
+	if earlier != nil && earlier.Whole.Op != store.Delete && c.Op == store.Update && !sameAuthor(earlier.Window, s.window) {
+		// The file holds the refused edit too.
+		whole := c.Change
+		s.share(refused{Whole: &whole, Window: earlier.Window, Cause: earlier.Cause})
+		return nil
+	}
 	if s.inGit && c.Origin == store.FirstSight && c.Applier != "" {
 		return nil // the applier decrypted it from this very file
 	}

@@ -122,7 +122,7 @@ func rewrite(have any, path Path, at place, change func(have any, at place) any)
 		if empty, isMap := at.minimal.(Object); have == nil && isMap && len(empty) == 0 {
 			return Object{} // its presence is what brings the defaults inside it
 		}
-		return have
+		return settle(have, at.live == nil, at) // a map that held only defaults may have gone with them
 	}
 	if step.Key == nil {
 		return settle(setEntry(have, step.Field, value), value == nil, at)

@@ -84,6 +84,12 @@ func storedList(have, live []any, at place) []any {
 	return stored
 }
 
+// Holds says whether applying what a document has at a path could have given the value.
+func Holds(doc Object, path Path, value any, shape *Shape) bool {
+	have, shape := descend(doc, path, shape)
+	return spells(have, value, shape)
+}
+
 // spells says whether a document's value could have become the live one, which may hold more.
 func spells(have, live any, shape *Shape) bool {
 	switch have := have.(type) {
