@@ -2,11 +2,22 @@
 
 TOOLS := go run ./e2e/cmd/tools
 
-.PHONY: build demo kind-demo test lint generate tools
+# A release's build flags hold for every target, so that each package is compiled once.
+# Only the race detector needs cgo.
+export CGO_ENABLED := 0
+export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
+test: export CGO_ENABLED := $(if $(filter -race,$(TESTFLAGS)),1,0)
+
+.PHONY: build dist demo kind-demo test chaos fuzz bench lint generate tools
 
 # One static binary in bin/. VERSION=v1.2.3 names the build.
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/appliance ./cmd/appliance
+	go build -ldflags '-s -w -X main.version=$(VERSION)' -o bin/appliance ./cmd/appliance
+
+# A release in dist/: binaries for Linux and macOS, both charts, checksums.
+# It takes VERSION=v1.2.3, PLATFORMS='linux/arm64 darwin/arm64' and DIST=folder.
+dist:
+	@VERSION='$(VERSION)' PLATFORMS='$(PLATFORMS)' DIST='$(DIST)' .ci/dist
 
 # The appliance against a real API server. KEEP=1 leaves it all running.
 demo:
@@ -22,6 +33,26 @@ kind-demo:
 PACKAGES ?= ./...
 test: tools
 	go test -count=1 -timeout=15m $(TESTFLAGS) $(PACKAGES)
+
+# The real binary under a seeded mix of faults. 200 of them take some minutes.
+SEED ?= 1
+FAULTS ?= 200
+chaos: tools
+	go test -count=1 -timeout=0 -v -run '^TestChaos$$' ./e2e/chaos -seed=$(SEED) -faults=$(FAULTS)
+
+# The binary's cost beside that of plain tools, on Linux, in about ten minutes. It takes
+# ROWS=sync,edit and RUNS=5. PROFILES=folder also records profiles there.
+RUNS ?= 3
+bench: tools
+	go build -tags '$(if $(PROFILES),profile)' -ldflags '-s -w' -o bin/appliance-bench ./cmd/appliance
+	go run ./e2e/bench -binary bin/appliance-bench -rows '$(ROWS)' -runs $(RUNS) -profiles '$(PROFILES)'
+
+# Every fuzz target, one after the other.
+FUZZTIME ?= 2m
+fuzz:
+	@grep -r --include='*_test.go' --exclude-dir=.cache -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+		go test "$${file%/*}" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 5s || exit; \
+	done
 
 lint:
 	linter=$$($(TOOLS) golangci-lint) && "$$linter" run $(PACKAGES)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/reverser/reverser/internal/report"
 	"github.com/reverser/reverser/sink"
 )
 
@@ -55,7 +56,7 @@ func (a *appliance) listen(g *group) (servers []*http.Server, err error) {
 		servers = append(servers, a.serve(g, "metrics-listen", metricsPort, a.probes()))
 	}
 	if localPort != nil {
-		port := statusPort{namespace: a.Namespace, report: a.report.Load, saver: a.windows, stopping: g.ctx}
+		port := statusPort{namespace: a.Namespace, report: a.reportWith(intake), trend: a.trend.Load, lookUp: a.lookUp, saver: a.windows, stopping: g.ctx}
 		servers = append(servers, a.serve(g, "status-listen", localPort, port.handler()))
 	}
 	return servers, nil
@@ -67,6 +68,22 @@ func (a *appliance) sinkOptions() sink.Options {
 		Store: a.store, Namespace: a.Namespace, Audit: s.Attribution, Admission: s.SubmitterCapture,
 		TLSCertFile: s.CertFile, TLSKeyFile: s.KeyFile, ClientCAFile: s.ClientCAFile,
 		TokenFile: s.TokenFile, AdmissionTokenFile: s.AdmissionTokenFile, Logger: a.Logger, Registerer: a.registry,
+	}
+}
+
+// reportWith adds what has reached the sink, if there is one. That changes too often to be worth a pass.
+func (a *appliance) reportWith(intake *sink.Sink) func() *report.Report {
+	if intake == nil {
+		return a.report.Load
+	}
+	return func() *report.Report {
+		r, s := *a.report.Load(), intake.Status()
+		r.Intake = report.Intake{
+			Attribution: a.Sink.Attribution, SubmitterCapture: a.Sink.SubmitterCapture,
+			LastAudit: s.LastAudit, LastWrite: s.LastWrite, LastAuditRefused: s.LastAuditRefused, RefusalCode: s.RefusalCode,
+			LastReview: s.LastReview, LastReviewRefused: s.LastReviewRefused, Detail: s.Detail,
+		}
+		return &r
 	}
 }
 

@@ -35,6 +35,7 @@ type loop struct {
 	references references
 	scopes     scopes
 	startup    startup
+	syncs      tasks[syncing]
 	reported   map[resourceID]reported
 
 	plan *plan.Plan
@@ -66,7 +67,7 @@ func newLoop(a *appliance, local localSources, g *group, saves *saves) (*loop, e
 			keyErrors: map[plan.KeyRequest]string{}, generating: tasks[plan.KeyRequest]{},
 			checks: map[checkKey]plan.Check{}, checking: tasks[checkKey]{},
 		},
-		startup: startup{began: time.Now()}, reported: map[resourceID]reported{}, troubles: map[string]time.Time{},
+		startup: startup{began: time.Now()}, syncs: tasks[syncing]{}, reported: map[resourceID]reported{}, troubles: map[string]time.Time{},
 	}
 	if err := l.load(); err != nil {
 		return nil, fmt.Errorf("cannot use the store in %s: %w", a.DataDir, err)
@@ -119,6 +120,7 @@ func (l *loop) pass(now time.Time) {
 	if l.unapplied {
 		l.remember(now)
 		l.applyPlan()
+		l.followProgress()
 	}
 	l.observe()
 	l.observeHealth(now)

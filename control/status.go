@@ -14,7 +14,6 @@ import (
 	"github.com/reverser/reverser/control/internal/plan"
 	"github.com/reverser/reverser/internal/report"
 	"github.com/reverser/reverser/store"
-	"github.com/reverser/reverser/windows"
 )
 
 // resourceID tells apart resources of one name, from two sources or two lives.
@@ -55,14 +54,8 @@ func (l *loop) observe() {
 func (l *loop) observeWriter() {
 	for key, o := range l.observed {
 		err := l.store.View(func(tx *store.Tx) (err error) {
-			if o.Backlog, err = store.Journal.Size(tx, key); err != nil {
-				return err
-			}
-			o.Syncing = false
-			return store.Journal.Scan(tx, key, 0, func(_ uint64, oldest store.Change) bool {
-				o.Syncing = oldest.Origin.Sync()
-				return false
-			})
+			o.Backlog, o.Syncing, err = backlogOf(tx, key)
+			return err
 		})
 		if err != nil {
 			l.trouble("cannot read the store", err)
@@ -76,7 +69,7 @@ func (l *loop) observeWriter() {
 func (l *loop) publish(now time.Time) {
 	l.startup.ready = l.startup.ready || l.listed()
 	r := &report.Report{
-		Version: l.Version, Namespace: l.Namespace, Ready: l.startup.ready, ConfigError: l.local.configError,
+		Version: l.Version, Namespace: l.Namespace, Ready: l.startup.ready, Attribution: l.Sink.Attribution, ConfigError: l.local.configError,
 		ClusterResources: report.ClusterResources{Served: l.cluster.standing == serving, Message: l.cluster.why},
 		Providers:        []report.Provider{}, Targets: []report.Target{}, Rules: []report.Rule{},
 	}
@@ -101,7 +94,7 @@ func (l *loop) publish(now time.Time) {
 		resource := announce(l, kube.GitTarget, t.Source, t.Object, t.Judge(o), &status, &status.Status, now)
 		spec := t.Object.Spec
 		target := report.Target{Resource: resource, Provider: spec.ProviderRef.Name, Branch: spec.Branch, Path: spec.Path, GitTargetStatus: status}
-		addActivity(&target, o, l.windows.Status(t.Key))
+		l.addActivity(&target, t)
 		r.Targets = append(r.Targets, target)
 	}
 	for _, retired := range l.plan.Retired {
@@ -113,6 +106,7 @@ func (l *loop) publish(now time.Time) {
 		}
 	}
 	l.report.Store(r)
+	l.trend.Store(new(l.trend.Load().With(r, now)))
 
 	for id, last := range l.reported {
 		if !last.at.Equal(now) {
@@ -169,24 +163,4 @@ func adopt[S any](l *loop, object kube.Object) []metav1.Condition {
 		l.publisher.Assume(object, raw)
 	}
 	return common.Conditions
-}
-
-func addActivity(target *report.Target, o plan.Observed, activity windows.Status) {
-	target.NotMirrored = o.Watch.NotMirrored
-	target.AwaitingAuthor, target.AuditLagSeconds, target.Advice = activity.Waiting, activity.AuditLag.Seconds(), activity.Advice
-	verdicts := map[string]windows.TypeStatus{}
-	for _, t := range activity.Types {
-		verdicts[t.Type] = t
-	}
-	for _, t := range o.Watch.Types {
-		target.Types = append(target.Types, report.Type{
-			Type: t.Resource, Rule: t.Rule, State: string(t.State), Message: t.Message,
-			Resolved: verdicts[t.Resource].Resolved, Unresolved: verdicts[t.Resource].Unresolved,
-		})
-	}
-	for _, w := range activity.Windows {
-		target.Windows = append(target.Windows, report.Window{
-			Author: w.Author, Unresolved: w.Unresolved, Sync: w.Sync, Sealed: w.Sealed, Saved: w.Saved, Changes: w.Changes, Opened: w.Opened,
-		})
-	}
 }

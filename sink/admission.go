@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
+	"time"
 
 	"github.com/reverser/reverser/sink/internal/audit"
 )
@@ -34,7 +35,9 @@ func newAdmissionRoute(opts Options, to destination, reporter *reporter) (*admis
 }
 
 func (a *admissionRoute) serve(w http.ResponseWriter, r *http.Request, pathToken string) {
-	a.reporter.reviews.WithLabelValues(string(a.answer(w, r, a.guard.admits(r, pathToken)))).Inc()
+	result := a.answer(w, r, a.guard.admits(r, pathToken))
+	a.reporter.reviews.WithLabelValues(string(result)).Inc()
+	a.reporter.traffic.noteReview(result, time.Now())
 }
 
 // answer allows every review that has a uid to answer to.

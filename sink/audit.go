@@ -48,6 +48,7 @@ func (a *auditRoute) serve(w http.ResponseWriter, r *http.Request, pathToken str
 	var batch audit.Batch
 	code, problem := a.take(w, r, pathToken, &batch)
 	a.reporter.auditRequests.WithLabelValues(strconv.Itoa(code)).Inc()
+	a.reporter.traffic.noteAudit(code, time.Now())
 	if id := cmp.Or(r.Header.Get(firehoseRequestID), batch.RequestID); id != "" {
 		a.answerFirehose(w, id, code, problem)
 	} else if code != http.StatusOK {

@@ -50,6 +50,7 @@ func (k *keeper) keepWrites(writes []audit.Write) error {
 		return nil
 	})
 	failpoint.CrashIf(err == nil, failpoint.FactStored)
+	k.reporter.traffic.noteWrites(writes, received)
 	return err
 }
 

@@ -36,6 +36,8 @@ type reporter struct {
 	auditRequests, auditEvents, reviews *prometheus.CounterVec
 	auditDuration                       prometheus.Histogram
 
+	traffic traffic
+
 	logger *slog.Logger
 	mu     sync.Mutex
 	warned map[string]time.Time

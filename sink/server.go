@@ -26,11 +26,8 @@ const (
 
 // Listen opens a TCP address for [Sink.Serve]. Without TLS, it must be on loopback.
 func (s *Sink) Listen(address string) (net.Listener, error) {
-	resolved, err := net.ResolveTCPAddr("tcp", address)
+	resolved, err := s.resolve(address)
 	if err != nil {
-		return nil, fmt.Errorf("cannot listen on %q: %w; give --listen as HOST:PORT or :PORT", address, err)
-	}
-	if err := s.checkExposure(resolved); err != nil {
 		return nil, err
 	}
 	listener, err := net.ListenTCP("tcp", resolved)
@@ -38,6 +35,20 @@ func (s *Sink) Listen(address string) (net.Listener, error) {
 		return nil, fmt.Errorf("cannot listen on %q: %w; choose another --listen", address, err)
 	}
 	return listener, nil
+}
+
+// CheckAddress says whether [Sink.Listen] would accept an address, without opening it.
+func (s *Sink) CheckAddress(address string) error {
+	_, err := s.resolve(address)
+	return err
+}
+
+func (s *Sink) resolve(address string) (*net.TCPAddr, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on %q: %w; give --listen as HOST:PORT or :PORT", address, err)
+	}
+	return resolved, s.checkExposure(resolved)
 }
 
 func (s *Sink) checkExposure(address net.Addr) error {

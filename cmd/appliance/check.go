@@ -29,6 +29,15 @@ type checkCommand struct {
 	Cluster clusterFlags `embed:""`
 }
 
+func (*checkCommand) Help() string {
+	return `A kustomization is judged by its render. No document is sent to a cluster. The exit code is 1 for findings.
+
+Examples:
+
+    appliance check apps/shop --crd crds/
+    appliance check --from-cluster --allow-variables -o github`
+}
+
 func (c *checkCommand) Run(ctx context.Context, std streams) error {
 	for _, path := range slices.Concat(c.Paths, c.CRD) {
 		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {

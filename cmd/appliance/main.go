@@ -19,12 +19,15 @@ import (
 )
 
 type commands struct {
-	Run     runCommand     `cmd:"" help:"Mirror a namespace into Git."`
-	Relay   relayCommand   `cmd:"" help:"Split one cluster's audit and admission traffic among teams."`
-	Save    saveCommand    `cmd:"" help:"Commit your pending changes now, with your own message."`
-	Scan    scanCommand    `cmd:"" help:"Say what each folder of a checkout is, and whether it can be written."`
-	Check   checkCommand   `cmd:"" help:"Say whether an API server would accept the custom resources in files."`
-	Version versionCommand `cmd:"" help:"Print the version of this build."`
+	Run        runCommand        `cmd:"" help:"Mirror a namespace into Git."`
+	Relay      relayCommand      `cmd:"" help:"Split one cluster's audit and admission traffic among teams."`
+	Save       saveCommand       `cmd:"" help:"Commit your pending changes now, with your own message."`
+	Status     statusCommand     `cmd:"" help:"Show how the mirror is doing, or where one object stands."`
+	Scan       scanCommand       `cmd:"" help:"Say what each folder of a checkout is, and whether it can be written."`
+	Check      checkCommand      `cmd:"" help:"Say whether an API server would accept the custom resources in files."`
+	Doctor     doctorCommand     `cmd:"" help:"Check all that run needs, and say how to fix what is missing."`
+	Completion completionCommand `cmd:"" help:"Print a completion script for bash, zsh or fish."`
+	Version    versionCommand    `cmd:"" help:"Print the version of this build."`
 }
 
 // streams are a command's outputs: results go to Out, logs and progress to Err.
@@ -44,16 +47,28 @@ func main() {
 	os.Exit(execute(ctx, os.Args[1:], streams{Out: os.Stdout, Err: os.Stderr}))
 }
 
-func execute(ctx context.Context, args []string, std streams) (exitCode int) {
-	parser := kong.Must(&commands{},
+const description = `GitOps Reverser turns the changes in a Kubernetes namespace into Git commits.
+
+Examples:
+
+    appliance run -n shop --repo ./config.git --once --dry-run
+    appliance doctor -n shop --repo ./config.git
+    appliance run -n shop --repo ./config.git`
+
+func newParser(ctx context.Context, std streams) *kong.Kong {
+	return kong.Must(&commands{},
 		kong.Name("appliance"),
-		kong.Description("GitOps Reverser turns the changes in a Kubernetes namespace into Git commits."),
+		kong.Description(description),
 		kong.DefaultEnvars("REVERSER"),
 		kong.Writers(std.Out, std.Err),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 120}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(std),
 	)
+}
+
+func execute(ctx context.Context, args []string, std streams) (exitCode int) {
+	parser := newParser(ctx, std)
 	parsed, err := parser.Parse(args)
 	if err != nil {
 		err = usageError{err}

@@ -18,6 +18,15 @@ type scanCommand struct {
 	Output string `short:"o" enum:"table,json" default:"table" help:"Print a table or json."`
 }
 
+func (*scanCommand) Help() string {
+	return `It needs no cluster and no network. The exit code is 1 if a folder, a file or an object is refused.
+
+Examples:
+
+    appliance scan
+    appliance scan apps -o json`
+}
+
 func (c *scanCommand) Run(_ context.Context, std streams) error {
 	report, err := gitops.Scan(gitops.ScanOptions{Dir: c.Dir})
 	if err != nil {

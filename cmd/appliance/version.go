@@ -12,6 +12,12 @@ var version string
 
 type versionCommand struct{}
 
+func (versionCommand) Help() string {
+	return `Example:
+
+    appliance version`
+}
+
 func (versionCommand) Run(_ context.Context, std streams) error {
 	_, err := fmt.Fprintf(std.Out, "appliance %s (%s, %s/%s)\n", buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	return err

@@ -1,5 +1,6 @@
-// Package report defines the JSON of GET /api/v1/status: all that a running
-// appliance knows about itself. It holds no credential and no object's content.
+// Package report defines the JSON of the status port, and the words in which the
+// page and the status command tell it. It holds no credential, and of objects'
+// content only the refused values in an [Object].
 package report
 
 import (
@@ -8,15 +9,20 @@ import (
 	"github.com/reverser/reverser/api/v1alpha3"
 )
 
-// Report is the state of one appliance.
+// Report is the JSON of GET /api/v1/status: the state of one appliance.
 type Report struct {
 	Version   string `json:"version"`
 	Namespace string `json:"namespace"`
 	// Ready says that the appliance has started: every target has listed its objects, or says why not.
 	Ready bool `json:"ready"`
+	// FromResources marks a report that was pieced together from the cluster's resources, and has only their part.
+	FromResources bool `json:"fromResources,omitempty"`
+	// Attribution says that authors are named from audit events.
+	Attribution bool `json:"attribution,omitempty"`
 	// ConfigError is why the config file's latest content is not in use.
 	ConfigError      string           `json:"configError,omitempty"`
 	ClusterResources ClusterResources `json:"clusterResources"`
+	Intake           Intake           `json:"intake"`
 
 	Providers []Provider `json:"providers"`
 	Targets   []Target   `json:"targets"`
@@ -54,15 +60,27 @@ type Rule struct {
 // Target is a GitTarget, its status, and what changes too often for a status.
 type Target struct {
 	Resource
-	Provider string `json:"provider"`
-	Branch   string `json:"branch"`
-	Path     string `json:"path"`
+	// Key is the target's scope in the store. It is empty when another source owns the name.
+	Key        string `json:"-"`
+	Provider   string `json:"provider"`
+	Repository string `json:"repository,omitempty"`
+	Suspended  bool   `json:"suspended,omitempty"`
+	Branch     string `json:"branch"`
+	Path       string `json:"path"`
 	v1alpha3.GitTargetStatus
 
 	Types []Type `json:"types,omitempty"`
 	// NotMirrored counts the live objects that stay out of Git, by reason.
 	NotMirrored map[string]int `json:"notMirrored,omitempty"`
 	Windows     []Window       `json:"windows,omitempty"`
+	Saves       []Save         `json:"saves,omitempty"`
+	// Commits are the last few, newest first.
+	Commits []Commit `json:"commits,omitempty"`
+	// Refused is Refusals with their differences, for the page.
+	Refused []Refusal `json:"-"`
+	// OldestChange is when the oldest of the backlog was seen. JournalLimit is the backlog's cap in bytes.
+	OldestChange time.Time `json:"oldestChange,omitzero"`
+	JournalLimit int64     `json:"journalLimit,omitempty"`
 	// AwaitingAuthor counts the changes that are not yet in a window.
 	AwaitingAuthor  int     `json:"awaitingAuthor"`
 	AuditLagSeconds float64 `json:"auditLagSeconds,omitempty"`
@@ -90,6 +108,15 @@ type Window struct {
 	Saved      bool      `json:"saved,omitempty"`
 	Changes    int       `json:"changes"`
 	Opened     time.Time `json:"opened"`
+}
+
+// Save is one that has no outcome yet.
+type Save struct {
+	Name       string    `json:"name"`
+	Message    string    `json:"message,omitempty"`
+	Submitter  string    `json:"submitter,omitempty"`
+	WaitingFor string    `json:"waitingFor"`
+	Received   time.Time `json:"received"`
 }
 
 // Deleted is a target that is no longer defined.

@@ -75,6 +75,12 @@ var scpForm = regexp.MustCompile(`^[^/:]+:([^/]|/[^/])`)
 
 func overSSH(url string) bool { return strings.HasPrefix(url, "ssh://") || scpForm.MatchString(url) }
 
+// TrustsAnyHost says that nothing verifies the provider's SSH host.
+func (p *Provider) TrustsAnyHost() bool {
+	r := p.Remote
+	return overSSH(r.URL) && r.AllowMissingKnownHosts && len(r.Secret["known_hosts"])+len(r.KnownHosts) == 0
+}
+
 // knownHosts returns the first host keys among the provider's reference and the
 // default ConfigMap. Having none is for the writer to judge, but a reference that
 // leads nowhere is a mistake even when unknown hosts are allowed.

@@ -1,0 +1,141 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/reverser/reverser/api/v1alpha3"
+	"github.com/reverser/reverser/control/internal/kube"
+	"github.com/reverser/reverser/control/internal/plan"
+	"github.com/reverser/reverser/watcher"
+)
+
+// need is a rule that the appliance's Role should have, and what it costs not to.
+type need struct {
+	group, resource, name string
+	verbs                 []string
+	without               outcome
+	cost                  string
+}
+
+func (n need) rule(verbs []string) string {
+	rule := kube.RoleRule(n.group, n.resource, strings.Join(verbs, ", "))
+	if n.name == "" {
+		return rule
+	}
+	return strings.Replace(rule, ", verbs:", fmt.Sprintf(", resourceNames: [%s], verbs:", n.name), 1)
+}
+
+func (d *doctor) checkRights(ctx context.Context) {
+	for _, t := range d.plan.Targets {
+		if t.Watcher != nil && len(t.Rules) > 0 {
+			d.checkTypes(ctx, t)
+		}
+	}
+	complete := true
+	for _, n := range d.needs() {
+		var missing []string
+		resource, subresource, _ := strings.Cut(n.resource, "/")
+		for _, verb := range n.verbs {
+			access := kube.Access{Verb: verb, Group: n.group, Resource: resource, Subresource: subresource, Name: n.name}
+			if resource == "namespaces" {
+				access.Name = d.Namespace
+			}
+			allowed, err := d.client.Allowed(ctx, access)
+			if err != nil {
+				d.say(skipped, "rights", "the API server does not review access: %v; compare the Role with the manual's", err)
+				return
+			}
+			if !allowed {
+				missing = append(missing, verb)
+			}
+		}
+		if len(missing) > 0 {
+			complete = false
+			d.say(n.without, "rights", "%s; add to the appliance's Role: %s", n.cost, n.rule(missing))
+		}
+	}
+	if complete {
+		d.say(passed, "rights", "the Role allows all else that the appliance does")
+	}
+}
+
+func (d *doctor) checkTypes(ctx context.Context, t *plan.Target) {
+	name := t.Object.Name
+	types, err := d.watcher.Probe(ctx, *t.Watcher)
+	if err != nil {
+		d.say(failed, "types", "GitTarget %s: %v", name, err)
+		return
+	}
+	var watched, left []string
+	for _, s := range types {
+		switch s.State {
+		case watcher.Watching:
+			watched = append(watched, s.Resource)
+		case watcher.Skipped:
+			left = append(left, s.Resource)
+		default:
+			d.say(failed, "types", "WatchRule %s: %s", s.Rule, s.Message)
+		}
+	}
+	d.mirrored = append(d.mirrored, watched...)
+	result := failed
+	if len(watched) > 0 {
+		result = warned
+		d.say(passed, "types", "GitTarget %s may list and watch %s", name, nameList(watched))
+	}
+	if len(left) > 0 {
+		d.say(result, "types", "GitTarget %s skips %s; to mirror them, add get, list and watch on them to the appliance's Role", name, nameList(left))
+	}
+}
+
+func nameList(names []string) string {
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), ", ")
+}
+
+// needs lists the rights beyond the mirrored types. Reading a Secret has been tried by now.
+func (d *doctor) needs() []need {
+	needs := []need{{"", "namespaces", "", []string{"get"}, warned, "deleting the namespace may remove its documents from Git"}}
+	if slices.Contains(d.mirrored, "deployments.apps") || slices.Contains(d.mirrored, "statefulsets.apps") {
+		needs = append(needs, need{"autoscaling", "horizontalpodautoscalers", "", []string{"list"}, warned, "an autoscaler's replica count may be taken for a person's"})
+	}
+	for _, ref := range d.plan.Reads {
+		if !d.references.data[ref].Forbidden {
+			needs = append(needs, need{"", ref.Resource(), ref.Name, []string{"watch"}, warned, ref.String() + " has to be polled"})
+		}
+	}
+	if d.DryRun {
+		return needs
+	}
+	for _, key := range d.plan.Keys {
+		needs = append(needs, need{"", "secrets", key.Secret, []string{"update"}, failed, "no key can be generated into Secret " + key.Secret})
+	}
+	if d.cluster.standing == serving {
+		// Whoever may read everything has not thereby asked to serve resources.
+		without := failed
+		if d.hasLocalTargets() && len(d.cluster.objects(kube.GitTarget)) == 0 {
+			without = warned
+		}
+		needs = append(needs, servingNeeds(without)...)
+	}
+	return needs
+}
+
+func servingNeeds(without outcome) []need {
+	const unserved = "the cluster's GitTargets and CommitRequests cannot be served"
+	group := v1alpha3.GroupVersion.Group
+	needs := []need{
+		{"coordination.k8s.io", "leases", "", []string{"create"}, without, unserved},
+		{"coordination.k8s.io", "leases", kube.LeaseName, []string{"get", "update"}, without, unserved},
+		{group, kube.CommitRequest.Resource, "", []string{"delete"}, warned, "finished CommitRequests pile up"},
+		{"", "events", "", []string{"create"}, warned, "no Events are recorded"},
+	}
+	for _, kind := range append(slices.Clone(configKinds), kube.CommitRequest) {
+		needs = append(needs,
+			need{group, kind.Resource, "", []string{"list", "watch"}, without, kind.Name + "s cannot be followed"},
+			need{group, kind.Resource + "/status", "", []string{"patch"}, without, kind.Name + "s get no status"})
+	}
+	return needs
+}
