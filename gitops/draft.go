@@ -29,6 +29,7 @@ type draft struct {
 	additions []*subject
 
 	written  []messageChange
+	objects  []writtenObject
 	managers []string
 	// overrides names the fields where the window's edit won over another value in Git.
 	overrides []string
@@ -84,7 +85,11 @@ func (d *draft) add() error {
 		if err != nil {
 			return err
 		}
-		d.additions[i].concludeWhole("Add", refusal)
+		s := d.additions[i]
+		s.concludeWhole("Add", refusal)
+		if refusal == nil && len(s.change.Excluded) == 0 && d.folder.Plain() {
+			d.drift.copied(s.id, s.change.After)
+		}
 	}
 	d.additions = nil
 	return nil
@@ -128,6 +133,9 @@ func causeOf(err error) (*cause, error) {
 // sweep removes the documents of a watched type whose objects a complete list did not hold.
 func (d *draft) sweep(c *change) error {
 	t := c.Object.Type
+	if c.Origin == store.FirstSight {
+		d.drift.suspectType(t) // the watcher has forgotten the objects that this list lacks
+	}
 	watch, watched, err := read(d.lane.opts.Store, store.Watches, d.Key, t.Key())
 	if err != nil || !watched || d.Prune != PruneAlways || c.Hold != "" {
 		return err
@@ -189,6 +197,7 @@ func (d *draft) commit() (string, error) {
 	id, err := d.tree.Commit(c)
 	if id != "" {
 		d.made = append(d.made, madeCommit{id: id, parent: d.at, Commit: c})
+		d.logCommit(d.made[len(d.made)-1])
 		d.at, d.Tip = id, id
 		d.Commits++
 	}

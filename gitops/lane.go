@@ -39,8 +39,11 @@ func newLane(w *Writer, branch string, targets []Target) *lane {
 }
 
 func (l *lane) run(ctx context.Context) {
-	wake := make(chan struct{}, 1)
+	wake, inquiries := make(chan struct{}, 1), make(chan inquiry)
 	for _, m := range l.mirrors {
+		l.metrics.start(m.Name)
+		l.board.inquiries.Store(m.Key, inquiries)
+		defer l.board.inquiries.Delete(m.Key)
 		defer store.Outbox.Notify(l.opts.Store, m.Key, wake)()
 		defer store.Touched.Notify(l.opts.Store, m.Key, wake)()
 		defer store.Schemas.Notify(l.opts.Store, store.Shared, m.schemas.outdated)()
@@ -54,6 +57,8 @@ func (l *lane) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-wake:
+		case q := <-inquiries:
+			q.answer <- l.answer(q)
 		case <-time.After(time.Until(next)):
 		case <-hurried:
 			hurried = nil

@@ -67,6 +67,8 @@ type attempt struct {
 	Made    time.Time `json:"made"`
 	Commits int       `json:"commits"`
 	Results []result  `json:"results,omitempty"`
+	// Log describes the commits, in their order.
+	Log []loggedCommit `json:"log,omitempty"`
 	// Retried are the further outcomes of windows that had been refused.
 	Retried []store.Outcome `json:"retried,omitempty"`
 	// Notes replace the stored ones. An empty note deletes.
@@ -82,6 +84,8 @@ type result struct {
 type history struct {
 	LastCommit string    `json:"lastCommit,omitempty"`
 	LastPush   time.Time `json:"lastPush,omitzero"`
+	// Recent has the last few commits, newest first.
+	Recent []Commit `json:"recent,omitempty"`
 	// Recipients are all that the target has ever encrypted to.
 	Recipients []string `json:"recipients,omitempty"`
 }
@@ -130,14 +134,17 @@ func (l *ledger) listed() []Refusal {
 	if l.list != nil || l.count == 0 {
 		return l.list
 	}
+	// What the remote rejected comes first, because the target's readiness is judged from this list.
+	var rejected, others []string
 	for _, key := range slices.Sorted(maps.Keys(l.notes)) {
-		n := l.notes[key]
-		for _, r := range n.Refused[:min(len(n.Refused), listLimit-len(l.list))] {
-			l.list = append(l.list, Refusal{
-				Object: identityOf(n.Object).String(), Field: r.Field,
-				Code: r.Cause.Code, File: r.Cause.File, Line: r.Cause.Line, Message: r.Cause.Message,
-			})
+		if slices.ContainsFunc(l.notes[key].Refused, func(r refused) bool { return r.Cause.Code == codeRejected }) {
+			rejected = append(rejected, key)
+		} else {
+			others = append(others, key)
 		}
+	}
+	for _, key := range append(rejected, others...) {
+		l.list = append(l.list, l.notes[key].refusals(listLimit-len(l.list))...)
 	}
 	return l.list
 }
@@ -164,14 +171,15 @@ func (l *ledger) settle(a attempt) error {
 	if a.Commits == 0 && len(a.Results) == 0 && len(a.Notes) == 0 {
 		return nil
 	}
-	history, closed := l.history, []string(nil)
+	history, closed, now := l.history, []string(nil), time.Now()
 	if a.Commits > 0 {
 		history.LastCommit, history.LastPush = a.Tip, a.Made
+		history.Recent = withRecent(history.Recent, a.Log, now)
 		// The branch has left its base, so no other attempt can land any more.
 		closed = slices.Collect(maps.Keys(l.attempts))
 	}
 	err := l.store.Update(func(tx *store.Tx) error {
-		errs := []error{historyTable.Put(tx, l.scope, historyKey, history)}
+		errs := []error{historyTable.Put(tx, l.scope, historyKey, history), l.storeLastCommits(tx, a.Log, now)}
 		for _, r := range a.Results {
 			errs = append(errs, l.finishWindow(tx, r))
 		}

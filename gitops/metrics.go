@@ -1,6 +1,8 @@
 package gitops
 
 import (
+	"slices"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
@@ -36,5 +38,26 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 			Name: "gitopsreverser_publish_delay_seconds", Help: "Time from a window's last change to its push.",
 			Buckets: prometheus.ExponentialBuckets(0.25, 2, 14),
 		}),
+	}
+}
+
+// start gives a target's counters a zero, without which their first increase would not be seen.
+func (m *metrics) start(target string) {
+	m.commits.WithLabelValues(target)
+	for _, result := range []string{"accepted", "moved", "rejected", "failed"} {
+		m.pushes.WithLabelValues(target, result)
+	}
+	m.failures.WithLabelValues(target, "GitUnavailable")
+}
+
+// forget drops the series of the targets that are gone. Their lanes must have stopped.
+func (m *metrics) forget(before, now []Target) {
+	for _, old := range before {
+		if slices.ContainsFunc(now, func(t Target) bool { return t.Name == old.Name }) {
+			continue
+		}
+		for _, vec := range []*prometheus.MetricVec{m.commits.MetricVec, m.pushes.MetricVec, m.failures.MetricVec, m.refusals.MetricVec, m.drift.MetricVec} {
+			vec.DeletePartialMatch(prometheus.Labels{"target": old.Name})
+		}
 	}
 }

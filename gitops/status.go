@@ -23,6 +23,8 @@ type Status struct {
 
 	LastCommit string
 	LastPush   time.Time
+	// Commits are the last few, newest first.
+	Commits []Commit
 
 	// Refusals and Drift are the first few of RefusalCount and DriftCount.
 	Refusals     []Refusal
@@ -50,6 +52,11 @@ type Refusal struct {
 	File          string
 	Line          int
 	Message       string
+	// Type is the object's [store.Type.Key], and Username the edit's author, if known.
+	Type, Username string
+	// Difference shows a field's old and new value, as lines that start with - and +.
+	// It is an object's content, so it belongs in no log and no resource's status.
+	Difference string
 }
 
 // Drift is a lasting difference between Git and the cluster.
@@ -87,6 +94,8 @@ type board struct {
 	// hurried is closed once pushes no longer wait for their interval.
 	hurried chan struct{}
 	hurry   func()
+	// inquiries has the chan inquiry of each running target's lane, by key.
+	inquiries sync.Map
 
 	mu        sync.Mutex
 	statuses  map[string]Status

@@ -265,4 +265,5 @@ func (s *subject) record(action string, edits []object.Edit) {
 		entry.Fields = append(entry.Fields, edit.Path.String())
 	}
 	s.written = append(s.written, entry)
+	s.objects = append(s.objects, writtenObject{Key: s.change.Object.Key(), File: s.doc.File, Removed: action == "Remove"})
 }

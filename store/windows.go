@@ -27,12 +27,28 @@ type Window struct {
 	Sync bool `json:"sync,omitempty"`
 	// Evidence lists the kinds of evidence that named the actor, such as "exact".
 	Evidence []string `json:"evidence,omitempty"`
+	// Doubts lists the reasons why an unresolved window's changes got no author.
+	Doubts []string `json:"doubts,omitempty"`
 	// When is the time of the last change, and the author date.
 	When time.Time `json:"when"`
 	// Saved says that a save is waiting for the window, and Message is that save's own, if it has one.
 	Saved   bool   `json:"saved,omitempty"`
 	Message string `json:"message,omitempty"`
 }
+
+// The reasons for which a change has no author.
+const (
+	// DoubtUnheard is a change for which no audit event came in time.
+	DoubtUnheard = "unheard"
+	// DoubtContested is one whose events do not single out one user.
+	DoubtContested = "contested"
+	// DoubtLate is one whose grace ended while other events could still be on their way.
+	DoubtLate = "late"
+	// DoubtClock is one that only time could match, on clocks that disagree.
+	DoubtClock = "clock"
+	// DoubtOutage is one from a time for which audit events were lost.
+	DoubtOutage = "outage"
+)
 
 // Outcome is the end of a window.
 type Outcome struct {

@@ -338,8 +338,9 @@ func (s *step) settle(t *target, c change, v evidence.Verdict) {
 	who := owner{Sync: c.Origin.Sync()}
 	m := member{Position: c.Position, Object: c.Object.Key(), Seen: c.Seen, When: c.Seen, Bytes: c.Bytes}
 	if s.needsAuthor(c) {
-		who.Unresolved = v.Author == nil
-		if v.Author != nil {
+		if who.Unresolved = v.Author == nil; who.Unresolved {
+			m.Doubt = s.doubt(c, v)
+		} else {
 			who.Actor, m.Evidence = v.Author.Actor, v.Kind
 			if v.Proven {
 				s.calibrate(c.Change, *v.Author)

@@ -103,6 +103,9 @@ func (s *step) publish(t *target, w *window) (changes int) {
 		if m.Evidence != "" && !slices.Contains(out.Evidence, string(m.Evidence)) {
 			out.Evidence = append(out.Evidence, string(m.Evidence))
 		}
+		if m.Doubt != "" && !slices.Contains(out.Doubts, m.Doubt) {
+			out.Doubts = append(out.Doubts, m.Doubt)
+		}
 		if t.holders[m.Object] == w {
 			delete(t.holders, m.Object)
 		}

@@ -28,7 +28,7 @@ func newMetrics(registerer prometheus.Registerer) (*metrics, error) {
 		closed:   prometheus.NewCounter(counter("windows_closed_total", "Windows handed to the writer.")),
 		open:     gauge("windows_open", "Windows that are collecting changes or waiting for their turn."),
 		waiting:  gauge("changes_waiting_for_author", "Changes that are not yet in a window."),
-		lag:      gauge("attribution_audit_lag_seconds", "The longest recent delay of an audit event."),
+		lag:      gauge("audit_lag_seconds", "The longest recent delay of an audit event."),
 	}
 	// A series that starts at zero lets its first increase be seen.
 	for _, outcome := range []Outcome{

@@ -83,6 +83,8 @@ type WatchedType struct {
 type Status struct {
 	// Windows are the open windows, oldest first.
 	Windows []OpenWindow
+	// Saves are the first few that have no outcome yet, oldest first.
+	Saves []WaitingSave
 	// Waiting counts the changes that are not yet in a window, for want of an author.
 	Waiting int
 	// AuditLag is the longest recent delay of a fact. It is zero until one has arrived.
@@ -101,6 +103,12 @@ type OpenWindow struct {
 	Unresolved, Sync, Sealed, Saved bool
 	Changes                         int
 	Opened                          time.Time
+}
+
+// WaitingSave describes a save in progress. Its fields are those of [Request] and [RequestStatus].
+type WaitingSave struct {
+	Name, Message, Submitter, WaitingFor string
+	Received                             time.Time
 }
 
 // TypeStatus counts the verdicts on one type's changes since the appliance started.

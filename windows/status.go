@@ -61,6 +61,7 @@ func (b *board) status(key string) Status {
 	defer b.mu.Unlock()
 	status := b.statuses[key]
 	status.Windows, status.Types, status.Advice = slices.Clone(status.Windows), slices.Clone(status.Types), slices.Clone(status.Advice)
+	status.Saves = slices.Clone(status.Saves)
 	return status
 }
 
@@ -129,12 +130,9 @@ func (b *board) count(s *step) {
 }
 
 func (b *board) describe(s *step, t *target) Status {
-	status := Status{Waiting: t.Waiting, AuditLag: s.lag().Round(time.Millisecond)}
+	status := Status{Saves: s.waitingSaves(t), Waiting: t.Waiting, AuditLag: s.lag().Round(time.Millisecond)}
 	for _, w := range t.windows() {
-		status.Windows = append(status.Windows, OpenWindow{
-			ID: w.ID, Author: w.Owner.Actor.Username, Unresolved: w.Owner.Unresolved, Sync: w.Owner.Sync,
-			Sealed: w.Sealed, Saved: w.Claim != nil, Changes: len(w.members), Opened: w.Opened,
-		})
+		status.Windows = append(status.Windows, w.describe())
 	}
 	if !s.opts.Attribution {
 		return status

@@ -102,6 +102,7 @@ type member struct {
 	When     time.Time     `json:"when"`
 	Bytes    int           `json:"bytes,omitempty"`
 	Evidence evidence.Kind `json:"evidence,omitempty"`
+	Doubt    string        `json:"doubt,omitempty"`
 }
 
 func memberKey(window, position uint64) string { return numberKey(window) + numberKey(position) }
