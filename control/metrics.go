@@ -2,6 +2,7 @@ package control
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -19,6 +20,14 @@ var (
 		"1 while the config file's latest content is not in use.", nil, nil)
 	clusterServed = prometheus.NewDesc("gitopsreverser_cluster_resources_served",
 		"1 while this appliance serves the resources in the cluster.", nil, nil)
+	backlogChanges = prometheus.NewDesc("gitopsreverser_backlog_changes",
+		"Changes that are journalled and not on the remote yet.", []string{"target"}, nil)
+	backlogBytes = prometheus.NewDesc("gitopsreverser_backlog_bytes",
+		"The size of the backlog.", []string{"target"}, nil)
+	backlogLimit = prometheus.NewDesc("gitopsreverser_backlog_limit_bytes",
+		"The size at which a target stops journalling.", []string{"target"}, nil)
+	backlogAge = prometheus.NewDesc("gitopsreverser_backlog_age_seconds",
+		"How long the oldest change has waited. It is 0 without one, and while the target is suspended.", []string{"target"}, nil)
 )
 
 func newRegistry(latest *atomic.Pointer[report.Report]) *prometheus.Registry {
@@ -33,7 +42,7 @@ type reportCollector struct {
 }
 
 func (reportCollector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{buildInfo, resourceCondition, configBroken, clusterServed} {
+	for _, desc := range []*prometheus.Desc{buildInfo, resourceCondition, configBroken, clusterServed, backlogChanges, backlogBytes, backlogLimit, backlogAge} {
 		out <- desc
 	}
 }
@@ -62,8 +71,27 @@ func (c reportCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, target := range r.Targets {
 		conditions("GitTarget", target.Resource, target.Conditions)
+		if target.Key != "" && target.Backlog != nil { // else another target has the name
+			collectBacklog(out, target)
+		}
 	}
 	for _, rule := range r.Rules {
 		conditions("WatchRule", rule.Resource, rule.Conditions)
+	}
+}
+
+func collectBacklog(out chan<- prometheus.Metric, t report.Target) {
+	gauge := func(desc *prometheus.Desc, value float64) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, t.Name)
+	}
+	var age time.Duration
+	if !t.OldestChange.IsZero() && !t.Suspended {
+		age = time.Since(t.OldestChange)
+	}
+	gauge(backlogChanges, float64(t.Backlog.Changes))
+	gauge(backlogBytes, float64(t.Backlog.Bytes))
+	gauge(backlogAge, age.Seconds())
+	if t.JournalLimit > 0 {
+		gauge(backlogLimit, float64(t.JournalLimit))
 	}
 }

@@ -54,7 +54,10 @@ func (l *loop) observe() {
 func (l *loop) observeWriter() {
 	for key, o := range l.observed {
 		err := l.store.View(func(tx *store.Tx) (err error) {
-			o.Backlog, o.Syncing, err = backlogOf(tx, key)
+			if o.Backlog, o.Syncing, err = backlogOf(tx, key); err != nil {
+				return err
+			}
+			o.Oldest, err = oldestChange(tx, key)
 			return err
 		})
 		if err != nil {
@@ -63,6 +66,16 @@ func (l *loop) observeWriter() {
 		o.Write = l.writer.Status(key)
 		l.observed[key] = o
 	}
+}
+
+// oldestChange is zero without a backlog.
+func oldestChange(tx *store.Tx, key string) (seen time.Time, err error) {
+	type dated struct{ Seen time.Time } // a change without its content
+	err = store.Queue[dated](store.Journal).Scan(tx, key, 0, func(_ uint64, c dated) bool {
+		seen = c.Seen
+		return false
+	})
+	return seen, err
 }
 
 // publish reports every resource: in the cluster, in the log and on the status port.

@@ -18,6 +18,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/reverser/reverser/api/v1alpha3"
+	"github.com/reverser/reverser/control/internal/page"
 	"github.com/reverser/reverser/control/internal/plan"
 	"github.com/reverser/reverser/internal/report"
 	"github.com/reverser/reverser/windows"
@@ -40,6 +41,8 @@ type saver interface {
 type statusPort struct {
 	namespace string
 	report    func() *report.Report
+	trend     func() *page.Trend
+	lookUp    func(ctx context.Context, question string) (*report.Object, error)
 	saver     saver
 	// stopping ends when waiting saves must be answered as they stand.
 	stopping context.Context
@@ -50,8 +53,35 @@ func (p statusPort) handler() http.Handler {
 	p.waiting = make(chan struct{}, maxWaitingSaves)
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /api/v1/status", func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, p.report()) })
+	mux.HandleFunc("GET /api/v1/object", p.object)
+	mux.HandleFunc("GET /{$}", p.page)
+	mux.Handle("GET /assets/{file}", page.Assets())
 	mux.HandleFunc("POST /api/v1/commitrequests", p.save)
 	return localOnly(mux)
+}
+
+func (p statusPort) object(w http.ResponseWriter, r *http.Request) {
+	object, err := p.lookUp(r.Context(), r.URL.Query().Get("name"))
+	switch _, bad := errors.AsType[badQuestion](err); {
+	case bad:
+		refuse(w, http.StatusBadRequest, err.Error())
+	case err != nil:
+		refuse(w, http.StatusServiceUnavailable, err.Error())
+	default:
+		answer(w, http.StatusOK, object)
+	}
+}
+
+func (p statusPort) page(w http.ResponseWriter, r *http.Request) {
+	view := page.View{Question: r.URL.Query().Get("object")}
+	if view.Question != "" {
+		var err error
+		if view.Answer, err = p.lookUp(r.Context(), view.Question); err != nil {
+			view.Failure = err.Error()
+		}
+	}
+	view.Report, view.Trend, view.Now = p.report(), *p.trend(), time.Now()
+	page.Serve(w, view)
 }
 
 // localOnly keeps out web pages, which a browser lets call loopback: under a name

@@ -31,6 +31,8 @@ type Observed struct {
 	Backlog store.Size
 	// Syncing says that the oldest unpublished change came from a list.
 	Syncing bool
+	// Oldest is when that change was seen.
+	Oldest time.Time
 	// Overdue says that one window has been the next to push for PushPatience, beyond the target's interval.
 	Overdue bool
 	// StoreTrouble is why the store takes no new work, and Losses is what went with damaged stores.

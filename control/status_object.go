@@ -1,0 +1,213 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/reverser/reverser/gitops"
+	"github.com/reverser/reverser/internal/report"
+	"github.com/reverser/reverser/store"
+	"github.com/reverser/reverser/windows"
+)
+
+// badQuestion is a look-up that names no object of any type.
+type badQuestion struct{ error }
+
+// lookUp says where an object stands with each target. It runs beside the loop, and asks only the parts.
+func (a *appliance) lookUp(ctx context.Context, question string) (*report.Object, error) {
+	word, name, err := report.SplitObject(question)
+	if err != nil {
+		return nil, badQuestion{err}
+	}
+	kind, sensitive, err := a.watcher.Resolve(word)
+	if err != nil {
+		return nil, badQuestion{err}
+	}
+	r, ref := a.report.Load(), store.Ref{Type: kind, Name: name}
+	targets := slices.DeleteFunc(slices.Clone(r.Targets), func(t report.Target) bool { return t.Key == "" })
+	object := &report.Object{Object: kind.Kind + "/" + name, Type: kind.Key(), Namespace: a.Namespace, Targets: make([]report.Standing, len(targets))}
+	errs := make([]error, len(targets))
+	var asking sync.WaitGroup // each target's lane may keep the asker waiting
+	for i, t := range targets {
+		asking.Go(func() {
+			c := objectCase{target: t, ref: ref, sensitive: sensitive, attribution: r.Attribution}
+			errs[i] = a.gather(ctx, &c)
+			object.Targets[i] = c.standing()
+		})
+	}
+	asking.Wait()
+	if err := errors.Join(errs...); err != nil {
+		return nil, fmt.Errorf("cannot read the store: %w", err)
+	}
+	return object, nil
+}
+
+// objectCase is all that the parts know of one object under one target.
+type objectCase struct {
+	target                 report.Target
+	ref                    store.Ref
+	sensitive, attribution bool
+
+	// live is nil for an object that the watcher does not know.
+	live    *store.Live
+	pending windows.ObjectStatus
+	git     gitops.ObjectStatus
+}
+
+// gather asks in the order in which work flows, so that no change is missed on its way.
+func (a *appliance) gather(ctx context.Context, c *objectCase) error {
+	key := c.target.Key
+	errLive := a.store.View(func(tx *store.Tx) error {
+		live, found, err := store.LastSeen.Get(tx, key, c.ref.Key())
+		if found && !live.Terminating {
+			c.live = &live
+		}
+		return err
+	})
+	var errPending, errGit error
+	c.pending, errPending = a.windows.Object(key, c.ref)
+	c.git, errGit = a.writer.Object(ctx, key, c.ref)
+	return errors.Join(errLive, errPending, errGit)
+}
+
+// finding is a state, why it holds, and what to do.
+type finding struct {
+	state         report.State
+	summary, next string
+}
+
+func (c objectCase) standing() report.Standing {
+	f := cmp.Or(c.waiting(), c.refused(), c.unwatched(), c.excluded(), c.absent(), c.compared())
+	s := report.Standing{
+		Target: c.target.Name, Branch: c.target.Branch, State: f.state, Summary: f.summary, Next: f.next, File: c.git.File, Line: c.git.Line,
+	}
+	if c.git.LastCommit != nil {
+		s.LastCommit = new(commitOf(*c.git.LastCommit, c.attribution))
+	}
+	for _, r := range c.git.Refusals {
+		s.Refusals = append(s.Refusals, refusalOf(r, c.sensitive))
+	}
+	return s
+}
+
+func (c objectCase) waiting() finding {
+	w := c.pending.Window
+	switch {
+	case c.pending.AwaitsAuthor:
+		return finding{report.Waiting, "Its latest change waits for the audit event that names its author.",
+			cmp.Or(strings.Join(c.target.Advice, " "), "Nothing: it goes on when the event arrives, or without an author when --author-attribution-grace ends.")}
+	case w == nil:
+		return finding{}
+	case c.pending.Closed:
+		return finding{report.Waiting, "Its latest change, by " + windowOf(*w).Owner() + ", waits for the push.",
+			cmp.Or(c.obstacle(), "Nothing: the push is under way, or waits for the provider's push.minInterval.")}
+	case w.Saved:
+		return finding{report.Waiting, "Its latest change is in the open window of " + windowOf(*w).Owner() + ", which a save is closing.", c.obstacle()}
+	default:
+		return finding{report.Waiting, "Its latest change is in the open window of " + windowOf(*w).Owner() + ".",
+			cmp.Or(c.obstacle(), "Wait for the window's idle timeout, or have its author run appliance save.")}
+	}
+}
+
+// obstacle says what keeps the whole target from writing, if anything does.
+func (c objectCase) obstacle() string {
+	if h := c.target.Health(); h.Level != report.Good || c.target.Suspended {
+		return fmt.Sprintf("The target is held up (%s): %s", h.Reason, h.Message)
+	}
+	return ""
+}
+
+func (c objectCase) refused() finding {
+	switch {
+	case len(c.git.Refusals) > 0:
+		return finding{report.Refused, report.RefusedSummary, report.RefusedNext}
+	case c.git.Obstacle != "" && c.live != nil && c.live.NotMirrored == "":
+		return finding{report.Refused, "No edit to it can be written.", c.git.Obstacle}
+	default:
+		return finding{}
+	}
+}
+
+func (c objectCase) unwatched() finding {
+	kind := c.ref.Type.Key()
+	var trouble *report.Type
+	for _, t := range c.target.Types {
+		if t.Type == kind && t.State == "watching" {
+			return finding{}
+		} else if t.Type == kind {
+			trouble = &t
+		}
+	}
+	switch {
+	case trouble == nil && len(c.target.Types) == 0 && c.obstacle() != "":
+		return finding{report.NotMirrored, "The target watches nothing at present.", c.obstacle()}
+	case trouble == nil && c.sensitive:
+		return finding{report.NotMirrored, "No rule of this target watches " + kind + ", which are mirrored only encrypted.",
+			"Give the target spec.encryption, and add " + kind + " to a WatchRule."}
+	case trouble == nil:
+		return finding{report.NotMirrored, "No rule of this target watches " + kind + ".", "Add " + kind + " to a WatchRule, or to --watch."}
+	case trouble.State == "stalled" || trouble.State == "skipped":
+		return finding{report.NotMirrored, "The target cannot watch " + kind + ".", trouble.Message}
+	default:
+		return finding{report.Waiting, "The watch of " + kind + " is " + trouble.State + ", so a change may not have been seen yet.",
+			cmp.Or(trouble.Message, "Nothing: it catches up by itself.")}
+	}
+}
+
+func (c objectCase) excluded() finding {
+	switch {
+	case c.live == nil:
+		return finding{}
+	case c.live.NotMirrored != "":
+		summary, next := report.LeftOut(c.live.NotMirrored)
+		return finding{report.NotMirrored, summary, next}
+	case c.live.Withheld && c.git.File == "":
+		return finding{report.NotMirrored, "The rule's operations leave out its creation.", "Add CREATE to the WatchRule's operations."}
+	case c.live.Applier != "" && c.git.Looked && c.git.File == "":
+		return finding{report.NotMirrored, fmt.Sprintf("It is applied by %s from somewhere else: this folder has no document for it.", c.live.Applier),
+			"Change it at its source, or point a target at that folder."}
+	default:
+		return finding{}
+	}
+}
+
+func (c objectCase) absent() finding {
+	const remove = "If it is gone for good, remove its document by hand. Otherwise apply the document."
+	switch {
+	case c.live != nil:
+		return finding{}
+	case c.git.Held != "" && (c.git.File != "" || !c.git.Looked):
+		return finding{report.Drifting, "It is gone from the cluster, and its document stays: " + c.git.Held + ".", remove}
+	case c.git.Looked && c.git.File != "":
+		return finding{report.Drifting, "It is in Git but not in the cluster.", remove}
+	case c.git.Removed:
+		return finding{report.Removed, "It was deleted, and so was its document.", ""}
+	default:
+		return finding{report.NotFound, "The namespace has no such object.", "Check its name, and the namespace."}
+	}
+}
+
+func (c objectCase) compared() finding {
+	switch {
+	case !c.git.Looked:
+		return finding{report.Unknown, "None of its changes is waiting, but the folder in Git cannot be consulted just now.",
+			cmp.Or(c.obstacle(), "Ask again: the writer is busy, or waits for the Git host.")}
+	case c.git.File == "":
+		return finding{report.Drifting, "It is in the cluster but not in Git: its document was removed there, or never written.",
+			"Delete the object if that was meant. Otherwise edit it, which writes the document again."}
+	case c.git.Drift != "":
+		return finding{report.Drifting, "It " + c.git.Drift + ".", report.DriftNext}
+	case c.sensitive:
+		return finding{report.Mirrored, "Git has it encrypted, and none of its changes is waiting.", ""}
+	case len(c.live.Ignored) > 0:
+		ignored := strings.Join(c.live.Ignored[:min(len(c.live.Ignored), 5)], ", ")
+		return finding{report.Mirrored, "Git agrees with the cluster, apart from fields that are ignored or another's to manage: " + ignored + ".", ""}
+	default:
+		return finding{report.Mirrored, "Git agrees with the cluster.", ""}
+	}
+}
