@@ -17,6 +17,15 @@ func newRelayMetrics() relayMetrics {
 	}
 }
 
+// start gives a route's counters a zero, without which their first increase would not be seen.
+func (m relayMetrics) start(namespace string) {
+	m.delivered.WithLabelValues(namespace)
+	m.failures.WithLabelValues(namespace)
+	for _, reason := range []string{dropFull, dropExpired, dropRefused, dropShutdown} {
+		m.dropped.WithLabelValues(namespace, reason)
+	}
+}
+
 func (m relayMetrics) forget(namespace string) {
 	for _, vec := range []*prometheus.CounterVec{m.delivered, m.dropped, m.failures} {
 		vec.DeletePartialMatch(prometheus.Labels{"route": namespace})

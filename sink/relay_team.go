@@ -39,6 +39,7 @@ type team struct {
 func newTeam(r *Relay, namespace string) *team {
 	t := &team{relay: r, namespace: namespace, direct: make(chan struct{}, directReviews)}
 	t.ctx, t.cancel = context.WithCancel(r.ctx)
+	r.metrics.start(namespace)
 	t.writes = &queue{team: t, path: auditPath, fill: maxDelivery, join: audit.EncodeList}
 	t.reviews = &queue{team: t, path: admissionPath, join: func(one [][]byte) []byte { return one[0] }}
 	return t

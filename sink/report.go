@@ -63,6 +63,10 @@ func (r *reporter) register(with prometheus.Registerer, more ...prometheus.Colle
 	if with == nil {
 		return nil
 	}
+	// A series that starts at zero shows that nothing has arrived, and lets its first increase be seen.
+	r.auditRequests.WithLabelValues("200")
+	r.auditEvents.WithLabelValues(string(recorded))
+	r.reviews.WithLabelValues(string(recorded))
 	for _, c := range append(more, r.auditRequests, r.auditEvents, r.reviews, r.auditDuration) {
 		if err := with.Register(c); err != nil {
 			return fmt.Errorf("cannot register metrics: %w", err)

@@ -141,7 +141,7 @@ func must(t T, err error) {
 }
 
 // Program returns the path of etcd, kube-apiserver, kube-controller-manager,
-// kubectl, kustomize, sops, gitea, helm, golangci-lint, git, ssh, ssh-keygen or
+// kubectl, kustomize, sops, gitea, helm, promtool, chromium, golangci-lint, git, ssh, ssh-keygen or
 // sshd. It installs a missing one.
 func Program(t T, name string) string {
 	t.Helper()

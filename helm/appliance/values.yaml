@@ -97,6 +97,24 @@ networkPolicy:
   metricsFrom:
     - podSelector: {}
 
+monitoring:
+  # Labels for the ServiceMonitor and the PrometheusRule, by which your Prometheus selects them.
+  labels: {}
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+  alerts:
+    enabled: false
+    # How long a change may take to reach Git. Keep it above the audit grace, the
+    # commit window and the push interval together.
+    backlogMinutes: 30
+  # A Grafana dashboard in a ConfigMap, with the labels by which Grafana's sidecar finds it.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
 resources:
   requests:
     cpu: 50m
@@ -114,7 +132,8 @@ podSecurityContext:
   seccompProfile:
     type: RuntimeDefault
 
-# More flags for "appliance run", such as --log-format=json.
+# More flags for "appliance run", such as --log-format=json. "appliance doctor" in
+# the pod does not see them, but it does see the same settings in extraEnv.
 extraArgs: []
 # More environment variables, such as {name: HTTPS_PROXY, value: …}.
 extraEnv: []

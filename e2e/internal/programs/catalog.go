@@ -8,6 +8,9 @@ type program struct {
 	name string
 	// debian is the package of a program that belongs to the system.
 	debian string
+	// unpacked lists Debian packages, of which the first that exists holds the program. It
+	// is only unpacked, because installing it would start a server on every interface.
+	unpacked []string
 
 	version string
 	conda   string
@@ -44,6 +47,8 @@ var catalog = []program{
 	{name: "ssh", debian: "openssh-client"},
 	{name: "ssh-keygen", debian: "openssh-client"},
 	{name: "sshd", debian: "openssh-server"},
+	{name: "chromium", debian: "chromium"},
+	{name: "promtool", debian: "prometheus", unpacked: []string{"promtool", "prometheus"}},
 	{
 		name: "etcd", version: "3.4.16", conda: "etcd",
 		release: etcdReleases + "etcd-v{version}-{os}-{arch}.tar.gz", sums: etcdReleases + "SHA256SUMS",

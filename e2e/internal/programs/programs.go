@@ -91,7 +91,8 @@ func (in Installer) find(p program) string {
 		}
 	}
 	if p.debian != "" {
-		return cmp.Or(lookPath(p.name), lookPath("/usr/sbin/"+p.name)) // which is not on an ordinary user's PATH
+		// An ordinary user's PATH lacks /usr/sbin.
+		return cmp.Or(lookPath(p.name), lookPath("/usr/sbin/"+p.name), lookPath(filepath.Join(in.Dir, p.name, "usr", "bin", p.name)))
 	}
 	if _, err := os.Stat(in.marker(p)); err == nil {
 		if path := lookPath(in.executable(p)); path != "" {
@@ -172,6 +173,9 @@ func (in Installer) installDebian(ctx context.Context, p program) error {
 	if lookPath("apt-get") == "" {
 		return fmt.Errorf("this system has no apt-get (Debian calls the package %s)", p.debian)
 	}
+	if p.unpacked != nil && in.unpackDebian(ctx, p) == nil {
+		return nil // which takes no root while the package lists are current
+	}
 	apt := []string{"env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-o", "DPkg::Lock::Timeout=120"}
 	if os.Geteuid() != 0 {
 		if run(ctx, "sudo", "-n", "true") != nil {
@@ -182,10 +186,31 @@ func (in Installer) installDebian(ctx context.Context, p program) error {
 	fmt.Fprintf(in.Progress, "Installing the system package %s with apt-get\n", p.debian)
 	// One unreachable source fails the update, though the package may be had from another.
 	updateErr := run(ctx, slices.Concat(apt, []string{"update"})...)
+	if p.unpacked != nil {
+		if err := in.unpackDebian(ctx, p); err != nil {
+			return errors.Join(updateErr, err)
+		}
+		return nil
+	}
 	if err := run(ctx, slices.Concat(apt, []string{"install", "--yes", "--no-install-recommends", p.debian})...); err != nil {
 		return errors.Join(updateErr, err)
 	}
 	return nil
+}
+
+// unpackDebian puts a package's files into the installer's folder, and runs none of its scripts.
+func (in Installer) unpackDebian(ctx context.Context, p program) error {
+	scratch, err := os.MkdirTemp(in.Dir, ".unpack-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	for _, name := range p.unpacked {
+		if err = run(ctx, "sh", "-c", `cd "$1" && apt-get -qq download "$2" && dpkg-deb --extract ./*.deb files`, "sh", scratch, name); err == nil {
+			return os.Rename(filepath.Join(scratch, "files"), filepath.Join(in.Dir, p.name))
+		}
+	}
+	return err
 }
 
 func run(ctx context.Context, argv ...string) error {
