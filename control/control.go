@@ -24,6 +24,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/reverser/reverser/control/internal/kube"
+	"github.com/reverser/reverser/control/internal/page"
 	"github.com/reverser/reverser/gitops"
 	"github.com/reverser/reverser/internal/report"
 	"github.com/reverser/reverser/store"
@@ -116,6 +117,7 @@ type appliance struct {
 	// inbox and saveInbox wake the goroutines that own the configuration and the CommitRequests.
 	inbox, saveInbox *inbox
 	report           atomic.Pointer[report.Report]
+	trend            atomic.Pointer[page.Trend]
 }
 
 func runOnOneStore(ctx context.Context, opts Options) (err error) {
@@ -164,6 +166,8 @@ func runOnOneStore(ctx context.Context, opts Options) (err error) {
 
 func (a *appliance) build() (err error) {
 	a.report.Store(&report.Report{Version: a.Version, Namespace: a.Namespace})
+	a.trend.Store(&page.Trend{})
+	a.Config = kube.OutlastRestarts(a.Config)
 	a.registry = newRegistry(&a.report)
 	if a.client, err = kube.New(a.Config, a.Namespace); err != nil {
 		return err
@@ -185,7 +189,7 @@ func (a *appliance) build() (err error) {
 		return err
 	}
 	writing := gitops.Options{
-		Store: a.store, Namespace: a.Namespace, CacheDir: filepath.Join(a.DataDir, "cache"),
+		Store: a.store, Namespace: a.Namespace, CacheDir: filepath.Join(a.DataDir, "cache"), Version: a.Version,
 		Logger: a.Logger, Registerer: a.registry, OnChange: a.inbox.poke,
 	}
 	if a.DryRun {
