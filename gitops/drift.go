@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"strings"
@@ -14,11 +15,13 @@ import (
 )
 
 // driftFinder compares Git with the cluster, for just those objects where either
-// has changed. It keeps nothing in the store: after a start, every object is suspect.
+// has changed. After a start without a checkpoint, every object is suspect.
 type driftFinder struct {
 	m *mirror
 
-	suspects map[object.Identity]bool
+	// suspects may differ. One with a fingerprint has a plain document that was just
+	// made of that live content, and so need not be read while the content is the same.
+	suspects map[object.Identity]fingerprint
 	// watches are the completely listed types, as last compared.
 	watches map[object.Identity]store.Watch
 	due     time.Time
@@ -37,16 +40,45 @@ type difference struct {
 }
 
 func newDriftFinder(m *mirror) driftFinder {
-	return driftFinder{m: m, suspects: map[object.Identity]bool{}, found: map[object.Identity]*difference{}}
+	return driftFinder{m: m, suspects: map[object.Identity]fingerprint{}, found: map[object.Identity]*difference{}}
 }
 
+// fingerprint stands for an object's content. Zero is none.
+type fingerprint uint64
+
+var fingerprintSeed = maphash.MakeSeed()
+
+func fingerprintOf(content []byte) fingerprint {
+	return fingerprint(maphash.Bytes(fingerprintSeed, content) | 1)
+}
+
+// suspect is for objects whose documents may have changed.
 func (f *driftFinder) suspect(ids ...object.Identity) {
 	for _, id := range ids {
-		f.suspects[id] = true
+		f.suspects[id] = 0
 	}
 }
 
-func (f *driftFinder) suspectAll() { f.watches = nil }
+// suspectLive is for objects whose documents have not.
+func (f *driftFinder) suspectLive(ids ...object.Identity) {
+	for _, id := range ids {
+		if _, known := f.suspects[id]; !known {
+			f.suspects[id] = 0
+		}
+	}
+}
+
+// copied notes a new document that holds just this content.
+func (f *driftFinder) copied(id object.Identity, content []byte) {
+	f.suspects[id] = fingerprintOf(content)
+}
+
+func (f *driftFinder) suspectAll() {
+	f.watches = nil
+	f.suspect(slices.Collect(maps.Keys(f.suspects))...)
+}
+
+func (f *driftFinder) suspectType(t store.Type) { delete(f.watches, identityOf(store.Ref{Type: t})) }
 
 // advance does what is due, and says when it has more to do.
 func (f *driftFinder) advance(now time.Time) (next time.Time, err error) {
@@ -118,10 +150,10 @@ func (f *driftFinder) gather() error {
 			if old, known := f.watches[kind]; known && sameCoverage(old, w) {
 				continue
 			}
-			f.suspect(f.m.folder.Identities(kind.Group, kind.Kind)...)
+			f.suspectLive(f.m.folder.Identities(kind.Group, kind.Kind)...)
 			prefix := store.Ref{Type: w.Type}.Key()
 			store.LastSeen.Keys(tx, scope, store.Range{Prefix: prefix}, func(key string) bool {
-				f.suspect(identityOf(store.Ref{Type: w.Type, Name: key[len(prefix):]}))
+				f.suspectLive(identityOf(store.Ref{Type: w.Type, Name: key[len(prefix):]}))
 				return true
 			})
 		}
@@ -166,6 +198,7 @@ func (f *driftFinder) compare(now time.Time) error {
 		}
 		delete(f.suspects, id)
 	}
+	f.suspects = map[object.Identity]fingerprint{} // an emptied map keeps its memory
 	return nil
 }
 
@@ -175,6 +208,9 @@ func (f *driftFinder) describe(watch store.Watch, ref store.Ref) (string, error)
 	live, exists, err := read(m.lane.opts.Store, store.LastSeen, m.Key, ref.Key())
 	if err != nil {
 		return "", err
+	}
+	if !live.Terminating && f.suspects[identityOf(ref)] == fingerprintOf(live.Content) {
+		return "", nil
 	}
 	doc, inGit, err := m.folder.Lookup(identityOf(ref))
 	if refusal, err := causeOf(err); refusal != nil || err != nil {

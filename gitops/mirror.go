@@ -130,6 +130,11 @@ func (m *mirror) catchUp(ctx context.Context) (err error) {
 	if err := m.resolveAttempts(ctx); err != nil {
 		return err
 	}
+	if m.folder == nil {
+		if err := m.resume(); err != nil {
+			return err
+		}
+	}
 	if m.folder != nil && m.at == l.head.Commit {
 		return nil
 	}
@@ -157,11 +162,13 @@ func (m *mirror) readHead() (err error) {
 			return nil
 		}
 	}
-	m.folder, err = folder.Open(m.tree, folder.Options{
-		Path: m.Path, Namespace: l.opts.Namespace, Placement: m.placement(), AuthorPatches: m.AuthorPatches,
-	})
+	m.folder, err = folder.Open(m.tree, m.folderOptions())
 	m.drift.suspectAll()
 	return err
+}
+
+func (m *mirror) folderOptions() folder.Options {
+	return folder.Options{Path: m.Path, Namespace: m.lane.opts.Namespace, Placement: m.placement(), AuthorPatches: m.AuthorPatches}
 }
 
 func (m *mirror) fail(problem *Problem) {
@@ -170,12 +177,17 @@ func (m *mirror) fail(problem *Problem) {
 	m.failures++
 	m.lane.metrics.failures.WithLabelValues(m.Name, problem.Reason).Inc()
 	m.log.Debug("cannot publish", "reason", problem.Reason, "error", problem.Message, "failures", m.failures)
-	m.lane.board.update(m.Key, func(s *Status) { s.Problem = problem })
+	m.lane.board.update(m.Key, func(s *Status) {
+		s.Problem = problem
+		if m.ledger != nil { // what was pushed is known without the remote
+			s.LastCommit, s.LastPush, s.Commits = m.ledger.history.LastCommit, m.ledger.history.LastPush, m.ledger.history.Recent
+		}
+	})
 }
 
 // report posts the status after a turn without failure.
 func (m *mirror) report() {
-	status := Status{Synced: true, LastCommit: m.ledger.history.LastCommit, LastPush: m.ledger.history.LastPush}
+	status := Status{Synced: true, LastCommit: m.ledger.history.LastCommit, LastPush: m.ledger.history.LastPush, Commits: m.ledger.history.Recent}
 	if refusals := m.folder.Refusals(); len(refusals) > 0 {
 		var causes []string
 		for _, refusal := range refusals[:min(len(refusals), listLimit)] {

@@ -27,6 +27,8 @@ type Options struct {
 	Namespace string
 	// CacheDir holds the Git caches. It may be deleted while no Writer runs.
 	CacheDir string
+	// Version names the program's release. What another one found out about a folder is not relied on.
+	Version string
 	// PollInterval is how often a quiet branch is checked for others' commits (default 30s).
 	// A target with refusals checks six times as often.
 	PollInterval time.Duration
@@ -89,11 +91,13 @@ type runningLane struct {
 // Run publishes until the context ends. Failures are retried and show in Status.
 func (w *Writer) Run(ctx context.Context) error {
 	running := map[laneKey]runningLane{}
+	var targets []Target
 	for {
 		var wanted map[laneKey][]Target
+		before := targets
 		select {
 		case <-ctx.Done():
-		case targets := <-w.wanted:
+		case targets = <-w.wanted:
 			wanted = w.groupByLane(targets)
 		}
 		// A lane's settings never change: it is replaced. All stop before any
@@ -104,6 +108,7 @@ func (w *Writer) Run(ctx context.Context) error {
 				delete(running, key)
 			}
 		}
+		w.metrics.forget(before, targets)
 		if ctx.Err() != nil && len(running) == 0 {
 			return nil
 		}
@@ -133,13 +138,18 @@ func (w *Writer) groupByLane(targets []Target) map[laneKey][]Target {
 }
 
 func (w *Writer) start(ctx context.Context, key laneKey, targets []Target) runningLane {
-	ctx, cancel := context.WithCancel(ctx)
+	running, cancel := context.WithCancel(ctx)
 	var done sync.WaitGroup
 	l := newLane(w, key.branch, targets)
-	done.Go(func() { l.run(ctx) })
+	done.Go(func() { l.run(running) })
 	return runningLane{targets: targets, stop: func(keepCache bool) {
 		cancel()
 		done.Wait()
+		if ctx.Err() != nil {
+			for _, m := range l.mirrors {
+				m.saveCheckpoint()
+			}
+		}
 		l.close(keepCache)
 	}}
 }

@@ -65,19 +65,24 @@ type Folder struct {
 
 // Open reads a folder. Its errors are those of the files; what is wrong with
 // their content is in Refusals and Problems.
-func Open(files Files, options Options) (*Folder, error) {
+func Open(files Files, options Options) (*Folder, error) { return Reopen(files, options, nil) }
+
+// Reopen is Open for the very files and path that a memo was made of, and spares reading most of them.
+func Reopen(files Files, options Options, memo Memo) (*Folder, error) {
 	options.Path = cmp.Or(strings.TrimPrefix(path.Clean("/"+options.Path), "/"), ".")
 	repo, err := listRepository(files, options.Path)
 	if err != nil {
 		return nil, err
 	}
-	return open(repo, options)
+	return open(repo, options, memo)
 }
 
-func open(repo *repository, options Options) (*Folder, error) {
+func open(repo *repository, options Options, memo Memo) (*Folder, error) {
 	f := &Folder{options: options, repo: repo, index: newIndex()}
 	for _, name := range repo.under(options.Path) {
-		if err := f.read(name); err != nil {
+		if known, ok := memo[name]; ok {
+			f.index.set(name, known.summary())
+		} else if err := f.read(name); err != nil {
 			return nil, err
 		}
 	}
@@ -97,7 +102,7 @@ func (f *Folder) Refresh(files Files, changed []string) ([]object.Identity, erro
 	f.parsed = parseCache{}
 	affected := map[object.Identity]bool{}
 	if slices.ContainsFunc(changed, f.movesBounds) {
-		fresh, err := open(f.repo, f.options)
+		fresh, err := open(f.repo, f.options, nil)
 		if err != nil {
 			return nil, err
 		}

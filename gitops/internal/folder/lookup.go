@@ -113,6 +113,9 @@ func (f *Folder) Line(id object.Identity, field object.Path, shape *object.Shape
 	return p.file, parsed.Line(p.position, field, shape)
 }
 
+// Plain says that no kustomization is involved, so that each object is just what its document says.
+func (f *Folder) Plain() bool { return len(f.roots) == 0 }
+
 // Identities lists this namespace's objects of one type, by name.
 func (f *Folder) Identities(group, kind string) []object.Identity {
 	ids := map[object.Identity]bool{}
@@ -159,8 +162,11 @@ func (f *Folder) Problems() []*Refusal {
 	}
 	candidates := maps.Clone(f.index.repeated)
 	for _, r := range f.roots {
-		for id := range r.objects {
-			candidates[id] = true
+		for id, sources := range r.objects {
+			if len(sources) > 1 || slices.ContainsFunc(f.index.filesOf(id), func(file string) bool { return file != sources[0].File }) ||
+				slices.ContainsFunc(f.roots, func(other *root) bool { return other != r && other.objects[id] != nil }) {
+				candidates[id] = true
+			}
 		}
 	}
 	for id := range candidates {

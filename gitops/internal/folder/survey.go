@@ -38,7 +38,7 @@ func Survey(files Files, dir string) ([]Report, error) {
 	}
 	reports := make([]Report, len(dirs))
 	for i, dir := range dirs {
-		f, err := open(repo, Options{Path: dir})
+		f, err := open(repo, Options{Path: dir}, nil)
 		if err != nil {
 			return nil, err
 		}
