@@ -75,6 +75,7 @@ func (c *runCommand) Run(ctx context.Context, std streams) error {
 			return err
 		}
 	}
+	go returnMemory(ctx)
 	return control.Run(ctx, opts)
 }
 
