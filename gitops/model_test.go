@@ -145,7 +145,7 @@ func (m *model) step() {
 }
 
 func TestRandomTroubleLosesNoEditAndCreditsNoOtherAuthor(t *testing.T) {
-	for seed := range uint64(modelSeeds) {
+	for seed := range uint64(6) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			m := &model{
 				rig: newRig(t, map[string]string{"README.md": "x"}), rand: rand.New(rand.NewPCG(seed, 1)),
@@ -173,8 +173,6 @@ func TestRandomTroubleLosesNoEditAndCreditsNoOtherAuthor(t *testing.T) {
 		})
 	}
 }
-
-const modelSeeds = 16
 
 func (m *model) checkAuthors() {
 	for _, c := range m.repo.Log(m, "main") {

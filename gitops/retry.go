@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reverser/reverser/internal/intent"
 	"github.com/reverser/reverser/internal/object"
 	"github.com/reverser/reverser/store"
 )
@@ -216,6 +217,10 @@ func (d *draft) retryObject(ref store.Ref, live *store.Live, refusals []refused)
 		overtaken := has && !object.Holds(s.doc.Object, edit.Path, edit.Before, s.to.Shape)
 		if !object.Equal(now, edit.After, nil) || (overtaken && d.window.Sync) {
 			continue
+		}
+		if live.Applier != "" && intent.Reapplied(live.Owners, edit.Path) && object.Holds(s.doc.Object, edit.Path, now, s.to.Shape) &&
+			object.Substituted(s.doc.Object, edit, s.to) != "" {
+			continue // the variable has been given this value
 		}
 		if edits = append(edits, edit); overtaken {
 			contested = append(contested, edit)

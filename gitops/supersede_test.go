@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reverser/reverser/internal/intent"
 	"github.com/reverser/reverser/internal/object"
 	"github.com/reverser/reverser/internal/sops"
 	"github.com/reverser/reverser/store"
@@ -27,6 +28,26 @@ func TestARefusalEndsWithoutACommitWhenItsValueIsGone(t *testing.T) {
 			r.wantLog()
 		})
 	}
+}
+
+func TestARefusalEndsWhenAnApplierAppliesItsValue(t *testing.T) {
+	r := newRig(t, cartFile("shared: ${A}", "taken: ${B}", "waiting: ${C}"))
+	r.opts.DriftAfter = 300 * time.Millisecond
+	r.track(r.data("cart", "shared: old, taken: old, waiting: old"))
+	c := r.data("cart", "shared: new, taken: new, waiting: new")
+	r.publish(by("alice"), c)
+	r.awaitRefusals(3)
+
+	live, err := object.Decode([]byte(`{"apiVersion": "v1", "kind": "ConfigMap", "data": {"shared": "new", "taken": "new", "waiting": "new"},
+		"metadata": {"name": "cart", "managedFields": [
+			{"manager": "kustomize-controller", "operation": "Apply", "apiVersion": "v1", "fieldsV1": {"f:data": {"f:shared": {}, "f:taken": {}}}},
+			{"manager": "kubectl-edit", "operation": "Update", "apiVersion": "v1", "fieldsV1": {"f:data": {"f:shared": {}, "f:waiting": {}}}}]}}`))
+	r.must(err)
+	r.setLive(c.Object, store.Live{Content: c.After, Applier: store.Flux, Owners: intent.Filter{}.Create(live, intent.Clean(live)).Owners})
+	if got := r.awaitRefusals(1)[0]; got.Field != "data.waiting" {
+		t.Errorf("refusal %+v", got)
+	}
+	r.wantLog()
 }
 
 func TestTheMarkAgainstSubstitutionLetsAVariableInAndThenHasToStay(t *testing.T) {

@@ -140,7 +140,8 @@ func (s stepper) present(before *store.Live, live *liveObject) effect {
 }
 
 func sameState(a, b *store.Live) bool {
-	return bytes.Equal(a.Content, b.Content) && a.Digest == b.Digest && a.Applier == b.Applier && slices.Equal(a.Ignored, b.Ignored)
+	return bytes.Equal(a.Content, b.Content) && a.Digest == b.Digest && a.Applier == b.Applier &&
+		a.Owners == b.Owners && slices.Equal(a.Ignored, b.Ignored)
 }
 
 // terminate makes an object's first deletionTimestamp its removal, and its last change.

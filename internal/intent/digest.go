@@ -15,6 +15,7 @@ import (
 //
 //	m<manager>:<time>:<size>  a manager's last write, and the size of its last-applied annotation
 //	p<field>                  a field in which a person owned something
+//	s<field>                  such a field, if it is a leaf that an applier owned too
 //	i<field>                  a field that only ignored managers owned
 //	autoscaled                an autoscaler set the replicas, though nobody owns them
 //
@@ -23,6 +24,7 @@ import (
 type digest struct {
 	stamps          map[string]stamp
 	people, ignored map[string]bool
+	shared          map[string]bool
 	autoscaled      bool
 }
 
@@ -58,6 +60,9 @@ func makeDigest(managers owners, root position, autoscaled bool) string {
 		case len(at.path) == 0:
 		case owners.any(person):
 			words = append(words, "p"+hashPath(at.path))
+			if at.isLeaf() && owners.any(applier) {
+				words = append(words, "s"+hashPath(at.path))
+			}
 		case !owners.any(ignoredManager):
 			return false
 		case !owners.any(applier):
@@ -73,13 +78,15 @@ func parseDigest(text string) digest {
 	if text == "" {
 		return digest{}
 	}
-	d := digest{stamps: map[string]stamp{}, people: map[string]bool{}, ignored: map[string]bool{}}
+	d := digest{stamps: map[string]stamp{}, people: map[string]bool{}, ignored: map[string]bool{}, shared: map[string]bool{}}
 	for word := range strings.FieldsSeq(text) {
 		switch rest := word[1:]; word[0] {
 		case 'a':
 			d.autoscaled = true
 		case 'p':
 			d.people[rest] = true
+		case 's':
+			d.shared[rest] = true
 		case 'i':
 			d.ignored[rest] = true
 		case 'm':
@@ -91,6 +98,13 @@ func parseDigest(text string) digest {
 		}
 	}
 	return d
+}
+
+// Reapplied says whether an applier has since applied the very value that a person
+// gave a field, and so owns it too or instead. owners is the object's State.Owners.
+func Reapplied(owners string, field object.Path) bool {
+	d, id := parseDigest(owners), hashPath(field)
+	return d.known() && (d.shared[id] || (!d.people[id] && !d.ignored[id]))
 }
 
 // known says whether the state had an applier or ignored manager, and so was recorded.

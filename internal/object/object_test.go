@@ -72,6 +72,7 @@ func TestApplyWritesOnlyTheDifference(t *testing.T) {
 		"an unapplied commit survives": {`a: git, b: 1`, `a: old, b: 1`, `a: old, b: 2`, ``, `a: git, b: 2`},
 		"a default is written only over a value": {
 			`a: 3`, `a: 3, b: 3, c: 0`, `a: 1, b: 1, c: 0`, `c: 0`, `a: 1`},
+		"a map that held only defaults goes with them": {`a: 1, probe: {}`, `a: 1, probe: {path: /}`, `a: 1`, ``, `a: 1`},
 		"a new item comes without its defaults, in its place": {
 			`ports: [{port: 1}, {port: 3}]`, `ports: [{port: 1, protocol: TCP}, {port: 3, protocol: TCP}]`,
 			`ports: [{port: 1, protocol: TCP}, {port: 2, protocol: TCP}, {port: 3, protocol: TCP}]`,
