@@ -124,16 +124,22 @@ func (d *doctor) fetchReport(ctx context.Context) (*report.Report, error) {
 func (d *doctor) checkArrival(r *report.Report) {
 	var lag float64
 	var advice []string
+	var lastUnresolved time.Time
 	unresolved := 0
 	for _, t := range r.Targets {
 		lag, advice = max(lag, t.AuditLagSeconds), append(advice, t.Advice...)
 		for _, typ := range t.Types {
 			unresolved += typ.Unresolved
 		}
+		if len(t.Commits) > 0 && t.Commits[0].Unresolved && t.Commits[0].Changed.After(lastUnresolved) {
+			lastUnresolved = t.Commits[0].Changed
+		}
 	}
 	switch in := r.Intake; {
 	case in.LastAuditRefused.After(in.LastAudit):
 		d.say(failed, "audit", "the latest events, %s, were refused with HTTP %d; %s", since(in.LastAuditRefused), in.RefusalCode, refusalFix(in.RefusalCode))
+	case !in.LastWrite.IsZero() && lastUnresolved.Sub(in.LastWrite) > time.Second: // an event can overtake its change
+		d.say(failed, "audit", "events have stopped: the latest write arrived %s, and a later change got no author; check the log of the relay or the API server", since(in.LastWrite))
 	case !in.LastWrite.IsZero():
 		d.say(passed, "audit", "events arrive, the latest write %s, with a lag of %.1fs", since(in.LastWrite), lag)
 	case unresolved == 0:

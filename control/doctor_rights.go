@@ -35,7 +35,7 @@ func (d *doctor) checkRights(ctx context.Context) {
 		}
 	}
 	complete := true
-	for _, n := range d.needs() {
+	for _, n := range d.needs(ctx) {
 		var missing []string
 		resource, subresource, _ := strings.Cut(n.resource, "/")
 		for _, verb := range n.verbs {
@@ -96,7 +96,7 @@ func nameList(names []string) string {
 }
 
 // needs lists the rights beyond the mirrored types. Reading a Secret has been tried by now.
-func (d *doctor) needs() []need {
+func (d *doctor) needs(ctx context.Context) []need {
 	needs := []need{{"", "namespaces", "", []string{"get"}, warned, "deleting the namespace may remove its documents from Git"}}
 	if slices.Contains(d.mirrored, "deployments.apps") || slices.Contains(d.mirrored, "statefulsets.apps") {
 		needs = append(needs, need{"autoscaling", "horizontalpodautoscalers", "", []string{"list"}, warned, "an autoscaler's replica count may be taken for a person's"})
@@ -113,29 +113,32 @@ func (d *doctor) needs() []need {
 		needs = append(needs, need{"", "secrets", key.Secret, []string{"update"}, failed, "no key can be generated into Secret " + key.Secret})
 	}
 	if d.cluster.standing == serving {
-		// Whoever may read everything has not thereby asked to serve resources.
-		without := failed
-		if d.hasLocalTargets() && len(d.cluster.objects(kube.GitTarget)) == 0 {
-			without = warned
-		}
-		needs = append(needs, servingNeeds(without)...)
+		needs = append(needs, d.servingNeeds(ctx)...)
 	}
 	return needs
 }
 
-func servingNeeds(without outcome) []need {
-	const unserved = "the cluster's GitTargets and CommitRequests cannot be served"
-	group := v1alpha3.GroupVersion.Group
+func (d *doctor) servingNeeds(ctx context.Context) []need {
+	const coordination, unserved = "coordination.k8s.io", "the cluster's GitTargets and CommitRequests cannot be served"
 	needs := []need{
-		{"coordination.k8s.io", "leases", "", []string{"create"}, without, unserved},
-		{"coordination.k8s.io", "leases", kube.LeaseName, []string{"get", "update"}, without, unserved},
-		{group, kube.CommitRequest.Resource, "", []string{"delete"}, warned, "finished CommitRequests pile up"},
-		{"", "events", "", []string{"create"}, warned, "no Events are recorded"},
+		{coordination, "leases", "", []string{"create"}, failed, unserved},
+		{coordination, "leases", kube.LeaseName, []string{"get", "update"}, failed, unserved},
 	}
+	// Whoever may read everything has not thereby asked to serve resources.
+	if d.hasLocalTargets() && len(d.cluster.objects(kube.GitTarget)) == 0 {
+		if allowed, _ := d.client.Allowed(ctx, kube.Access{Verb: "create", Group: coordination, Resource: "leases"}); !allowed {
+			needs[0].without = warned
+			return needs[:1]
+		}
+	}
+	group := v1alpha3.GroupVersion.Group
+	needs = append(needs,
+		need{group, kube.CommitRequest.Resource, "", []string{"delete"}, warned, "finished CommitRequests pile up"},
+		need{"", "events", "", []string{"create"}, warned, "no Events are recorded"})
 	for _, kind := range append(slices.Clone(configKinds), kube.CommitRequest) {
 		needs = append(needs,
-			need{group, kind.Resource, "", []string{"list", "watch"}, without, kind.Name + "s cannot be followed"},
-			need{group, kind.Resource + "/status", "", []string{"patch"}, without, kind.Name + "s get no status"})
+			need{group, kind.Resource, "", []string{"list", "watch"}, failed, kind.Name + "s cannot be followed"},
+			need{group, kind.Resource + "/status", "", []string{"patch"}, failed, kind.Name + "s get no status"})
 	}
 	return needs
 }

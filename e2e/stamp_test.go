@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,8 +54,13 @@ spec:
   rules: [{apiGroups: [""], resources: [configmaps, secrets]}, {apiGroups: [stamps.example.com], resources: [parcels]}]
 `
 
+// stampPolicyName lets one test at a time have the policy, whose name is fixed.
+var stampPolicyName sync.Mutex
+
 // installStampPolicy renders the chart's policy, and binds it to one namespace of the shared cluster.
 func installStampPolicy(t *testing.T, c *lab.ControlPlane, namespace string, audit *lab.AuditRoute) {
+	stampPolicyName.Lock()
+	t.Cleanup(stampPolicyName.Unlock)
 	rendered, err := lab.Command{Path: lab.Program(t, "helm"), Args: []string{
 		"template", "platform", filepath.Join(lab.Root(t), "helm", "platform"),
 		"--set", "stampPolicy.enabled=true", "--show-only", "templates/stamp-policy.yaml",

@@ -55,10 +55,12 @@ func (t *traffic) noteAudit(code int, now time.Time) {
 func (t *traffic) noteReview(result outcome, now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if result == recorded {
+	switch result {
+	case recorded:
 		t.status.LastReview = now
-	} else if result == unauthenticated {
+	case unauthenticated:
 		t.status.LastReviewRefused = now
+	default:
 	}
 }
 

@@ -170,13 +170,13 @@ func zshScript(commands []completedCommand) string {
 		case len(c.words) > 0:
 			return "(" + strings.Join(c.words, " ") + ")"
 		default:
-			return " "
+			return "{false}" // an empty action would keep zsh from inserting a flag
 		}
 	}
 	var names, cases strings.Builder
 	for _, c := range commands {
 		fmt.Fprintf(&names, "        %s\n", quote(c.name+":"+c.help))
-		fmt.Fprintf(&cases, "    %s)\n        _arguments \\\n", c.name)
+		fmt.Fprintf(&cases, "    %s)\n        _arguments", c.name)
 		for _, f := range c.flags {
 			for _, spelling := range f.spellings() {
 				value := ""
@@ -185,10 +185,10 @@ func zshScript(commands []completedCommand) string {
 						spelling += "="
 					}
 				}
-				fmt.Fprintf(&cases, "            %s \\\n", quote("*"+spelling+"["+escape(f.help)+"]"+value))
+				fmt.Fprintf(&cases, " \\\n            %s", quote("*"+spelling+"["+escape(f.help)+"]"+value))
 			}
 		}
-		fmt.Fprintf(&cases, "            %s\n        ;;\n", quote("*:argument:"+offer(c.arguments)))
+		fmt.Fprintf(&cases, " \\\n            %s\n        ;;\n", quote("*:argument:"+offer(c.arguments)))
 	}
 	return fmt.Sprintf(zshFrame, names.String(), cases.String())
 }

@@ -82,6 +82,7 @@ func (m *team) installsWithTwoValues(t *testing.T) {
 	m.addConfigMap(t, "cart")
 	appliance := m.start(t)
 	m.awaitCommit(t, appliance, "configmaps/cart.yaml")
+	m.passesDoctor(t, "rights", "types", "repository", "folder")
 	stop(t, appliance)
 	if files := m.repo.Files(t, "main"); len(files) != 1 {
 		t.Errorf("the chart's own objects were mirrored: %q", files)

@@ -182,7 +182,7 @@ func (p *pod) signIn(t *testing.T) string {
 	return token
 }
 
-var podAddress = regexp.MustCompile(`([=/])(?:127\.0\.0\.1)?:(8080|8081|8443)$`)
+var podAddress = regexp.MustCompile(`(^|[=/])(?:127\.0\.0\.1)?:(8080|8081|8443)$`)
 
 // remap turns the paths and addresses that a container sees into this machine's.
 func (p *pod) remap(container corev1.Container, text string) string {

@@ -65,6 +65,7 @@ func (s *site) relayNamesAuthors(t *testing.T) {
 	s.RestartAPIServer(t)
 	appliance = m.start(t)
 	m.savesByName(t, appliance)
+	m.passesDoctor(t, "rights", "listener", "audit", "audit level", "admission")
 
 	stop(t, relay)
 	m.requestSave(t, "{gitTargetRef: {name: default}}") // a dead relay blocks no write

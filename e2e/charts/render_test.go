@@ -133,9 +133,9 @@ func TestSourceSetsGrace(t *testing.T) {
 		"source=webhook": "3s", "source=gke": "2m", "source=eks": "15m", "source=aks": "15m", "source=aks,audit.grace=45s": "45s",
 	} {
 		documents := output(t, template(t, "appliance", someURL, "--set=audit.enabled=true,audit."+values))
-		args := document[appsv1.StatefulSet](t, documents, "StatefulSet").Spec.Template.Spec.Containers[0].Args
-		if !slices.Contains(args, "--author-attribution-grace="+grace) {
-			t.Errorf("%s gives %q", values, args)
+		env := document[appsv1.StatefulSet](t, documents, "StatefulSet").Spec.Template.Spec.Containers[0].Env
+		if !slices.Contains(env, corev1.EnvVar{Name: "REVERSER_AUTHOR_ATTRIBUTION_GRACE", Value: grace}) {
+			t.Errorf("%s gives %v", values, env)
 		}
 	}
 }

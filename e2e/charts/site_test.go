@@ -148,6 +148,8 @@ type team struct {
 	git       *lab.HTTPGit
 	repo      *lab.Repo
 	node      *node
+	// running is the pod that was last started.
+	running *pod
 }
 
 func (s *site) newTeam(t *testing.T, namespace string) *team {
@@ -182,8 +184,18 @@ func (m *team) releaseCommand(t *testing.T, verb, name string, values ...string)
 // start runs the installed appliance.
 func (m *team) start(t *testing.T) *lab.Process {
 	t.Helper()
-	pod := m.pod(t, m.node, m.namespace, "statefulsets", "gitops-reverser")
-	return pod.start(t, pod.spec.Containers[0])
+	m.running = m.pod(t, m.node, m.namespace, "statefulsets", "gitops-reverser")
+	return m.running.start(t, m.running.spec.Containers[0])
+}
+
+// passesDoctor runs the doctor as kubectl exec would: with the container's variables, and none of its arguments.
+func (m *team) passesDoctor(t *testing.T, checks ...string) {
+	t.Helper()
+	out, err := lab.Command{Path: lab.ApplianceBinary(t), Args: []string{"doctor"}, Env: m.running.environment(m.running.spec.Containers[0])}.Output()
+	missing := slices.ContainsFunc(checks, func(check string) bool { return !strings.Contains(out, "ok    "+check+" ") })
+	if err != nil || missing || strings.Contains(out, "warn  ") {
+		t.Errorf("the doctor should pass %q without a warning (%v):\n%s", checks, err, out)
+	}
 }
 
 // stop ends a container as a kubelet does, and fails if it lacked a right or a file.

@@ -35,31 +35,33 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
-            - --namespace={{ .Release.Namespace }}
-            - --data-dir=/var/lib/gitops-reverser
-            - --metrics-listen=:8080
-            - --status-listen=127.0.0.1:8081
-            {{- if $file }}
-            - --config=/etc/gitops-reverser/config/config.yaml
-            {{- end }}
-            {{- if .Values.audit.enabled }}
-            - --author-attribution
-            - --author-attribution-grace={{ include "appliance.grace" . }}
-            - --command-author-capture
-            - --listen=:8443
-            - --token-file=/etc/gitops-reverser/audit/token
-            - --tls-cert=/etc/gitops-reverser/audit/tls.crt
-            - --tls-key=/etc/gitops-reverser/audit/tls.key
-            {{- with compact (list .Values.audit.tokenSecretName .Values.audit.tlsSecretName) }}
-            - --own-secrets={{ join "," (uniq .) }}
-            {{- end }}
-            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ toJson . }}
             {{- end }}
-          {{- with .Values.extraEnv }}
-          env: {{ toJson . }}
-          {{- end }}
+          # Unlike flags, variables also reach "kubectl exec … -- appliance doctor".
+          env:
+            - {name: REVERSER_NAMESPACE, value: {{ .Release.Namespace | quote }}}
+            - {name: REVERSER_DATA_DIR, value: /var/lib/gitops-reverser}
+            - {name: REVERSER_METRICS_LISTEN, value: ":8080"}
+            - {name: REVERSER_STATUS_LISTEN, value: "127.0.0.1:8081"}
+            {{- if $file }}
+            - {name: REVERSER_CONFIG, value: /etc/gitops-reverser/config/config.yaml}
+            {{- end }}
+            {{- if .Values.audit.enabled }}
+            - {name: REVERSER_AUTHOR_ATTRIBUTION, value: "true"}
+            - {name: REVERSER_AUTHOR_ATTRIBUTION_GRACE, value: {{ include "appliance.grace" . | quote }}}
+            - {name: REVERSER_COMMAND_AUTHOR_CAPTURE, value: "true"}
+            - {name: REVERSER_LISTEN, value: ":8443"}
+            - {name: REVERSER_TOKEN_FILE, value: /etc/gitops-reverser/audit/token}
+            - {name: REVERSER_TLS_CERT, value: /etc/gitops-reverser/audit/tls.crt}
+            - {name: REVERSER_TLS_KEY, value: /etc/gitops-reverser/audit/tls.key}
+            {{- with compact (list .Values.audit.tokenSecretName .Values.audit.tlsSecretName) }}
+            - {name: REVERSER_OWN_SECRETS, value: {{ join "," (uniq .) | quote }}}
+            {{- end }}
+            {{- end }}
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - name: metrics
               containerPort: 8080
