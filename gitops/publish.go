@@ -47,6 +47,11 @@ func (m *mirror) publishWindows(ctx context.Context) (published bool, heldUntil 
 		m.singly = len(windows)
 		return true, heldUntil, nil
 	case rejected != nil:
+		if windows[0].Sync {
+			if err := m.sift(ctx, windows[0]); err != nil {
+				return false, heldUntil, err
+			}
+		}
 		_, err = m.publish(ctx, rejected, fill)
 		m.retries.rejected(time.Now())
 	}

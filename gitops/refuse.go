@@ -109,8 +109,23 @@ func (b *batch) appliedByFlux() (bool, error) {
 
 func (s *subject) refuseWhole(c *cause) {
 	whole := s.change.Change
-	whole.Before = nil
+	if whole.Op != store.Delete {
+		whole.Before = nil // only a removal needs it, in case the name is used again
+	}
 	s.keep(refused{Whole: &whole, Window: s.window, Cause: *c})
+}
+
+// leftovers removes what only an earlier object of this name had, if its removal was refused.
+func (s *subject) leftovers() ([]object.Edit, error) {
+	r := s.note(s.change.Object.Key()).refusedWhole()
+	if r == nil || r.Whole.Op != store.Delete || r.Whole.Before == nil {
+		return nil, nil
+	}
+	earlier, err := sourceOf(r.Whole.Before, s.to.Shape)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(editsBetween(earlier, s.to), func(edit object.Edit) bool { return edit.After != nil }), nil
 }
 
 func (s *subject) refuseFields(edits []object.Edit, c *cause) {

@@ -28,6 +28,10 @@ type subject struct {
 
 // create writes a new object, or what a document for it lacks.
 func (s *subject) create() error {
+	leftovers, err := s.leftovers()
+	if err != nil {
+		return err
+	}
 	s.setNote(s.change.Object, note{})
 	excluded := parsePaths(s.change.Excluded)
 	s.to.Minimal = object.Without(s.to.Minimal, excluded, s.to.Shape)
@@ -35,7 +39,11 @@ func (s *subject) create() error {
 		return err
 	}
 	if s.inGit && s.blocked == nil {
-		return s.writeEdits(firstSightEdits(s.doc.Object, s.to, excluded))
+		edits := firstSightEdits(s.doc.Object, s.to, excluded)
+		leftovers = slices.DeleteFunc(leftovers, func(old object.Edit) bool {
+			return slices.ContainsFunc(edits, func(edit object.Edit) bool { return edit.Path.Overlaps(old.Path) })
+		})
+		return s.writeEdits(append(edits, leftovers...))
 	}
 	refusal, err := s.vetNew()
 	if refusal != nil {
