@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -260,7 +261,10 @@ func TestHugeRequestsLeaveTheSinkAndTheRelaySmall(t *testing.T) {
 		},
 		relayAddress: {"relay", "--routes-dir", routes},
 	} {
-		p := lab.Appliance(t, append(args, "--listen", address, "--token-file", token, "--metrics-listen=127.0.0.1:0")...)
+		p := lab.Start(t, lab.Command{
+			Path: lab.ApplianceBinary(t), Env: []string{"GOMEMLIMIT=256MiB", "HOME=" + lab.TempDir(t), "XDG_STATE_HOME="},
+			Args: append(args, "--listen", address, "--token-file", token, "--metrics-listen=127.0.0.1:0"),
+		})
 		metrics := (&tenant{T: t}).url(p, "metrics-listen", "/metrics")
 		client, url := lab.HTTPClient(t, nil, nil), "http://"+address+"/audit-webhook/t"
 		var senders sync.WaitGroup
@@ -280,6 +284,16 @@ func TestHugeRequestsLeaveTheSinkAndTheRelaySmall(t *testing.T) {
 		heap, err := strconv.ParseFloat(regexp.MustCompile(`\ngo_memstats_heap_sys_bytes (\S+)`).FindStringSubmatch(text)[1], 64)
 		if t.Logf("%s: the heap peaked at %.0f MiB", args[0], heap/(1<<20)); err != nil || heap > 128<<20 {
 			t.Errorf("%s took too much memory (%v)", args[0], err)
+		}
+		// Go's limit is soft, so the kernel's count of the whole process has to confirm it.
+		if runtime.GOOS == "linux" {
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+			_, peak, _ := strings.Cut(string(status), "VmHWM:")
+			var kib int
+			_, err := fmt.Sscan(peak, &kib)
+			if t.Logf("%s: resident memory peaked at %d MiB", args[0], kib>>10); err != nil || kib > 256<<10 {
+				t.Errorf("%s went past its cap (%v)", args[0], err)
+			}
 		}
 		if !strings.Contains(text, `audit_requests_total{code="413"} 4`) || !strings.Contains(text, `audit_requests_total{code="400"} 1`) {
 			t.Errorf("%s did not refuse them all:\n%s", args[0], text)
