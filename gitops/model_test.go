@@ -97,8 +97,8 @@ func (m *model) spoil(name string) {
 	m.stop() // so that the file does not change under us
 	defer m.start()
 	file, found := m.repo.Show(m, "main", modelPath(name))
-	switch was := m.spoilt[name]; {
-	case was == "":
+	switch was := m.spoilt[name]; was {
+	case "":
 		if !found {
 			return
 		}
