@@ -83,6 +83,9 @@ func (q Queue[T]) First(tx *Tx, scope string) (position uint64) {
 
 // Size returns how much the queue holds, in constant time.
 func (q Queue[T]) Size(tx *Tx, scope string) (Size, error) {
+	if size, changed := tx.resized[topic{scope, string(q)}]; changed {
+		return size, nil
+	}
 	size, _, err := sizes.Get(tx, scope, string(q))
 	return size, err
 }
@@ -99,5 +102,20 @@ func (q Queue[T]) grow(tx *Tx, scope string, records, bytes int) error {
 	}
 	size.Records += int64(records)
 	size.Bytes += int64(bytes)
-	return sizes.Put(tx, scope, string(q), size)
+	if tx.resized == nil {
+		tx.resized = map[topic]Size{}
+	}
+	tx.resized[topic{scope, string(q)}] = size
+	return nil
+}
+
+// run calls fn and then stores the sizes that it changed.
+func (tx *Tx) run(fn func(*Tx) error) error {
+	err := fn(tx)
+	for queue, size := range tx.resized {
+		if err == nil {
+			err = sizes.Put(tx, queue.scope, queue.table, size)
+		}
+	}
+	return err
 }

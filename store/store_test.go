@@ -130,6 +130,23 @@ func TestQueueKeepsOrderAndSizeAndNeverReusesAPosition(t *testing.T) {
 	}))
 }
 
+func TestAQueuesSizeIsStoredAndGoesWithItsScope(t *testing.T) {
+	s := open(t, t.TempDir())
+	must(t, s.Update(func(tx *Tx) error {
+		_, kept := numbers.Append(tx, "kept", 1)
+		_, dropped := numbers.Append(tx, "dropped", 1)
+		return errors.Join(kept, dropped, tx.DropScope("dropped"))
+	}))
+	must(t, s.View(func(tx *Tx) error {
+		for scope, want := range map[string]int64{"kept": 1, "dropped": 0} {
+			if size, err := numbers.Size(tx, scope); err != nil || size.Records != want {
+				t.Errorf("%s has size %+v (%v)", scope, size, err)
+			}
+		}
+		return nil
+	}))
+}
+
 func TestAGroupSharesOneTransactionAndOutlivesAFailingMember(t *testing.T) {
 	s := open(t, t.TempDir())
 	broken := errors.New("broken")

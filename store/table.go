@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"maps"
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
@@ -20,6 +21,8 @@ type Tx struct {
 	bolt    *bolt.Tx
 	touched map[topic]bool
 	damage  *damage
+	// resized has the queues' new sizes, so that each is written once and not per record.
+	resized map[topic]Size
 }
 
 const scopePrefix = "scope/"
@@ -28,6 +31,7 @@ func scopeBucket(scope string) []byte { return []byte(scopePrefix + scope) }
 
 // DropScope deletes everything that is stored for a target.
 func (tx *Tx) DropScope(scope string) error {
+	maps.DeleteFunc(tx.resized, func(queue topic, _ Size) bool { return queue.scope == scope })
 	if err := tx.bolt.DeleteBucket(scopeBucket(scope)); !errors.Is(err, bolterrors.ErrBucketNotFound) {
 		return err
 	}

@@ -138,7 +138,8 @@ func (s *Store) write(batch []*update, touched map[topic]bool) (failed int, err 
 	err = s.guard(func() error {
 		err := s.db.Update(func(btx *bolt.Tx) error {
 			for i, u := range batch {
-				if err := u.fn(&Tx{bolt: btx, touched: touched, damage: &s.damage}); err != nil {
+				tx := &Tx{bolt: btx, touched: touched, damage: &s.damage}
+				if err := tx.run(u.fn); err != nil {
 					failed = i
 					return err
 				}

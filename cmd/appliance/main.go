@@ -44,6 +44,7 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	tendMemory(ctx)
 	os.Exit(execute(ctx, os.Args[1:], streams{Out: os.Stdout, Err: os.Stderr}))
 }
 

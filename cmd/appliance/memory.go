@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -12,15 +14,40 @@ const (
 	quietPeriod = 15 * time.Second
 	quietBytes  = 1 << 20
 	// workBytes is how much it must have allocated for a collection to be worth its CPU time.
-	workBytes = 8 << 20
+	workBytes = 2 << 20
+
+	// headroom is the least garbage for which to run a collection, as far as maxGCPercent allows.
+	headroom     = 16 << 20
+	maxGCPercent = 400
 )
+
+// tendMemory tunes Go's collector for a small process that mostly waits, unless GOGC is set.
+func tendMemory(ctx context.Context) {
+	if os.Getenv("GOGC") == "" {
+		keepHeadroom()
+		go returnMemory(ctx)
+	}
+}
+
+// keepHeadroom sets the pace, and does so again after each collection. With a heap of a
+// few MiB, Go's own pace would spend a sixth of a busy spell's CPU time on collecting.
+func keepHeadroom() {
+	percent := 100 * headroom / max(readMetric("/gc/heap/live:bytes"), 1)
+	debug.SetGCPercent(int(min(max(percent, 100), maxGCPercent))) //nolint:gosec // bounded
+	runtime.AddCleanup(new([64]byte), func(struct{}) { keepHeadroom() }, struct{}{})
+}
+
+func readMetric(name string) uint64 {
+	sample := []metrics.Sample{{Name: name}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
 
 // returnMemory gives back the memory of a spell of work once that is over. Go alone takes
 // minutes and then keeps twice what is in use, which adds up over a cluster's idle appliances.
 func returnMemory(ctx context.Context) {
 	ticker := time.NewTicker(quietPeriod)
 	defer ticker.Stop()
-	total := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 	var atTick, atReturn uint64
 	for {
 		select {
@@ -28,8 +55,7 @@ func returnMemory(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
-		metrics.Read(total)
-		allocated := total[0].Value.Uint64()
+		allocated := readMetric("/gc/heap/allocs:bytes")
 		if allocated-atTick < quietBytes && allocated-atReturn > workBytes {
 			debug.FreeOSMemory()
 			atReturn = allocated

@@ -75,7 +75,6 @@ func (c *runCommand) Run(ctx context.Context, std streams) error {
 			return err
 		}
 	}
-	go returnMemory(ctx)
 	return control.Run(ctx, opts)
 }
 
