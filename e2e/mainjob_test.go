@@ -87,7 +87,9 @@ func TestWrittenFilesGiveTheSameObjectsAgain(t *testing.T) {
 			objects[name] = allocated.ReplaceAllString(content, "")
 		}
 		// "*" leaves these two types out.
-		maps.DeleteFunc(objects, func(name, _ string) bool { return strings.HasPrefix(name, "Secret/") || strings.HasPrefix(name, "Pod/") })
+		maps.DeleteFunc(objects, func(name, _ string) bool {
+			return strings.HasPrefix(name, "Secret/") || strings.HasPrefix(name, "Pod/")
+		})
 		return objects
 	}
 	s.kubectl(lab.Admin, "create", "-f", authored)

@@ -82,7 +82,11 @@ func (s *subject) update() error {
 	if err != nil {
 		return err
 	}
-	edits, superseded, err := s.supersede(editsBetween(from, s.to))
+	edits := editsBetween(from, s.to)
+	for _, list := range rekeyedLists(edits) {
+		s.lift(list, from)
+	}
+	edits, superseded, err := s.supersede(edits)
 	if err != nil {
 		return err
 	}

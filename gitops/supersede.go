@@ -79,6 +79,50 @@ func (s *subject) supersede(edits []object.Edit) (remaining []object.Edit, repla
 	return slices.DeleteFunc(edits, func(edit object.Edit) bool { return object.Equal(edit.Before, edit.After, nil) }), replaced, nil
 }
 
+// rekeyedLists returns the lists that both lose and gain an item, as one does when an item's key changes.
+func rekeyedLists(edits []object.Edit) (lists []object.Path) {
+	for _, group := range inseparable(edits) {
+		last := len(group[0].Path) - 1
+		loses := slices.ContainsFunc(group, func(edit object.Edit) bool { return edit.After == nil })
+		gains := slices.ContainsFunc(group, func(edit object.Edit) bool { return edit.Before == nil })
+		if loses && gains && group[0].Path[last].Key != nil {
+			lists = append(lists, group[0].Path[:last])
+		}
+	}
+	return lists
+}
+
+// lift makes the refusals inside a list one refusal of the whole list, if one of them is in
+// an item that is gone. Its value may live on under the item's new key, where its path
+// would not find it, and must not pass for the work of whoever changed the key.
+func (s *subject) lift(list object.Path, from object.Source) {
+	n := s.note(s.change.Object.Key())
+	var lifted refused
+	var undo []object.Edit
+	orphaned := false
+	n.Refused = slices.DeleteFunc(n.Refused, func(r refused) bool {
+		old, err := r.edit()
+		if err != nil || len(old.Path) <= len(list) || !list.Covers(old.Path) {
+			return false
+		}
+		if len(undo) > 0 && !sameAuthor(lifted.Window, r.Window) {
+			r.Window = authorless(r.Window)
+		}
+		_, stays := object.Get(s.to.Live, old.Path[:len(list)+1], s.to.Shape)
+		lifted, orphaned = r, orphaned || (!stays && old.After != nil)
+		undo = append(undo, old)
+		return true
+	})
+	if !orphaned {
+		return
+	}
+	before, _ := object.Get(object.Undo(from.Live, undo, from.Shape), list, from.Shape)
+	after, _ := object.Get(from.Live, list, from.Shape)
+	lifted.Field, lifted.Before, lifted.After = list.String(), object.Encode(before), object.Encode(after)
+	n.Refused = append(n.Refused, lifted)
+	s.setNote(s.change.Object, n)
+}
+
 func isCompound(value any) bool {
 	switch value.(type) {
 	case object.Object, []any:

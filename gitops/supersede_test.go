@@ -137,3 +137,19 @@ func TestAnEncryptedFileWithAnothersRefusedEditIsCreditedToNeither(t *testing.T)
 	r.awaitRefusals(0)
 	r.wantLog("GitOps Reverser: Add Secret db")
 }
+
+func TestARefusedValueIsNotCreditedToWhoeverRenamesItsItem(t *testing.T) {
+	r := newRig(t, map[string]string{"shop/web.yaml": webFile + "            - name: FLAG\n"})
+	r.repo.SetHook(t, "pre-receive", scanningHook)
+	r.web("1", "nginx", hostEnv+", {name: FLAG}")
+	r.publish(by("alice"), r.web("1", "nginx", hostEnv+", {name: FLAG, value: hunter2}"))
+	r.awaitRefusals(1)
+	r.stop()
+
+	r.repo.SetHook(t, "pre-receive", "")
+	r.queue(by("bob"), r.web("1", "nginx", hostEnv+", {name: PASS, value: hunter2}"))
+	r.start()
+	r.awaitStatus(func(s Status) bool { return s.LastCommit != "" && s.RefusalCount == 0 })
+	r.wantLog("GitOps Reverser: Update Deployment web")
+	r.wantLines("main", "-- name: FLAG", "+- name: PASS", "+value: hunter2")
+}

@@ -65,6 +65,16 @@ func Apply(doc Object, edits []Edit, from Source) Object {
 	return applied
 }
 
+// Undo returns the state that edits started from, given the one they led to.
+func Undo(state Object, edits []Edit, shape *Shape) Object {
+	var result any = state
+	for _, edit := range edits {
+		result = rewrite(result, edit.Path, place{shape, state, state}, func(any, place) any { return edit.Before })
+	}
+	undone, _ := result.(Object)
+	return undone
+}
+
 // formerSelf finds the item that an added one was before its key changed, as a
 // port does with its number: in the old state, and in the document.
 func formerSelf(doc Object, added Edit, edits []Edit, shape *Shape) (old, inDoc Object) {

@@ -147,6 +147,8 @@ func TestVariablesAreProtected(t *testing.T) {
 		{`args: ["${A}", b]`, `args: [x, b]`, `args: [x, c]`, ``, ``},
 		{`args: ["${A}", b]`, `args: [x, b]`, `args: [z, b]`, `${A}`, ``},
 		{`env: [{name: "${N}", value: a}]`, `env: [{name: x, value: a}]`, `env: [{name: x, value: b}]`, `${N}`, ``},
+		{`a: 1`, `a: 1`, `a: 1, open: {"${K}": v}`, ``, `${K}`},
+		{`a: 1`, `a: 1`, `a: 1, args: [{"${K}": v}]`, ``, `${K}`},
 		{`a: "${A}", b: x`, `a: v, b: x`, `a: v, b: "${A}"`, ``, `${A}`},
 	} {
 		shape, doc, after := testShape(t), parse(t, tc.doc), parse(t, tc.after)

@@ -10,7 +10,7 @@ import (
 // applier rewrites too.
 var variable = regexp.MustCompile(`\$?\$\{[^}]*\}`)
 
-// Variables returns the ${…} tokens in a value's strings.
+// Variables returns the ${…} tokens in a value's strings and keys.
 func Variables(value any) []string {
 	var found []string
 	switch value := value.(type) {
@@ -19,8 +19,8 @@ func Variables(value any) []string {
 			found = variable.FindAllString(value, -1)
 		}
 	case Object:
-		for _, entry := range value {
-			found = append(found, Variables(entry)...)
+		for name, entry := range value {
+			found = append(append(found, Variables(name)...), Variables(entry)...)
 		}
 	case []any:
 		for _, item := range value {
@@ -81,8 +81,14 @@ func Substituted(doc Object, edit Edit, from Source) string {
 
 // AddedVariable returns a variable that an edit brings into a document's field, or "".
 func AddedVariable(doc Object, edit Edit, shape *Shape) string {
-	have, _ := Get(doc, edit.Path, shape)
-	return firstNotIn(Variables(edit.After), Variables(have))
+	have, exists := Get(doc, edit.Path, shape)
+	brought := Variables(edit.After)
+	for _, step := range edit.Path {
+		if !exists && edit.After != nil {
+			brought = append(brought, Variables(step.Field)...)
+		}
+	}
+	return firstNotIn(brought, Variables(have))
 }
 
 func firstNotIn(tokens, others []string) string {
