@@ -72,6 +72,9 @@ func (a *appliance) gather(ctx context.Context, c *objectCase) error {
 	var errPending, errGit error
 	c.pending, errPending = a.windows.Object(key, c.ref)
 	c.git, errGit = a.writer.Object(ctx, key, c.ref)
+	if errPending == nil && c.pending == (windows.ObjectStatus{}) {
+		c.pending, errPending = a.windows.Object(key, c.ref) // a change made meanwhile would look like drift
+	}
 	return errors.Join(errLive, errPending, errGit)
 }
 
@@ -101,6 +104,8 @@ func (c objectCase) waiting() finding {
 	case c.pending.AwaitsAuthor:
 		return finding{report.Waiting, "Its latest change waits for the audit event that names its author.",
 			cmp.Or(strings.Join(c.target.Advice, " "), "Nothing: it goes on when the event arrives, or without an author when --author-attribution-grace ends.")}
+	case c.pending.Unread:
+		return finding{report.Waiting, "Its latest change has just been journalled.", c.obstacle()}
 	case w == nil:
 		return finding{}
 	case c.pending.Closed:

@@ -66,7 +66,7 @@ func refreshedDOM(t *testing.T, address string) string {
 }
 
 func TestStatusPageShowsMarkupAsText(t *testing.T) {
-	// Names of Roles may hold markup. Git drops angle brackets from an author's name, but not from the username.
+	// Names of Roles may hold markup.
 	const (
 		name    = `<img src=x onerror=alert(1)>`
 		user    = `"><marquee>eve</marquee>`
@@ -105,7 +105,7 @@ func TestStatusPageShowsMarkupAsText(t *testing.T) {
 
 	dom := refreshedDOM(t, front.URL+page)
 	asText := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace
-	for _, text := range []string{"<h2>Role/" + asText(name) + "</h2>", "<bdi>" + asText(user), "<bdi>" + asText(message), "<ins>+ " + asText(value), "<rect ", `role="status" hidden`} {
+	for _, text := range []string{"<h2>Role/" + asText(name) + "</h2>", ">" + asText(user) + "</bdi>", "<bdi>" + asText(message), "<ins>+ " + asText(value), "<rect ", `role="status" hidden`} {
 		if !strings.Contains(dom, text) {
 			t.Errorf("the page lacks %s", text)
 		}
@@ -152,8 +152,8 @@ func look(t *testing.T, state, address string, texts ...string) {
 			chromium(t, "--hide-scrollbars", "--window-size="+size, "--blink-settings=preferredColorScheme="+scheme,
 				"--screenshot="+filepath.Join(dir, state+"-"+name+".png"), address)
 		}
-		shoot("light", "1040,1250", "1")
-		shoot("dark", "1040,1250", "0")
+		shoot("light", "1040,1100", "1")
+		shoot("dark", "1040,1100", "0")
 		shoot("narrow", "400,1900", "1")
 	}
 }
@@ -171,7 +171,9 @@ func TestStatusPageWhenHealthyAndTroubled(t *testing.T) {
 	s.kubectl("alice", "create", "deployment", "web", "--image=web:1.4")
 	s.kubectl("carol", "scale", "deployment", "web", "--replicas=3")
 	s.patchCart("bob", "limit", "20")
-	s.await("all is pushed", func(t report.Target) bool { return len(t.Commits) == 4 && backlog(t) == 0 })
+	s.await("all is pushed", func(t report.Target) bool {
+		return len(t.Commits) == 4 && backlog(t) == 0 && t.Health().Level == report.Good
+	})
 	look(t, "healthy", address+"?object=deploy/web", "All is well", "Mirrored", "<bdi>carol</bdi>", "exact evidence", "0 of 3")
 
 	s.patchCart("alice", "region", "us-east")
@@ -184,6 +186,6 @@ func TestStatusPageWhenHealthyAndTroubled(t *testing.T) {
 	s.server.SetDown(true)
 	s.patchCart("bob", "limit", "40")
 	s.startWaitingSave("Raise the prices")
-	s.await("the push fails", func(t report.Target) bool { return t.Health().Reason == "GitUnavailable" })
+	s.await("the push fails", func(t report.Target) bool { return t.Health().Reason == "GitUnavailable" && backlog(t) > 0 })
 	look(t, "troubled", address, "Needs attention", "GitUnavailable", "<del>- eu-west</del><ins>&#43; us-east</ins>", "author unresolved", "Raise the prices", "oldest ")
 }

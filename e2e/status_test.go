@@ -191,6 +191,7 @@ func TestStatusHidesWhatWasRefusedBeforeItsTypeWasSensitive(t *testing.T) {
 	s.patchCart("alice", "region", "us-east")
 	s.ask("cm/cart", 1, "+ us-east")
 	s.process.Stop(t)
+	s.server.SetDown(true) // or a retry would drop the refusal
 	s.process = lab.Appliance(t, append(s.flags, "--repo", s.repo.URL, "--path", "shop", "--additional-sensitive-resources", "configmaps")...)
 	answer := s.ask("cm/cart", 1, "Refused", "data.region")
 	s.await("the refusal is listed", func(t report.Target) bool { return t.RefusalCount == 1 })

@@ -179,8 +179,9 @@ func (m *mirror) fail(problem *Problem) {
 	m.log.Debug("cannot publish", "reason", problem.Reason, "error", problem.Message, "failures", m.failures)
 	m.lane.board.update(m.Key, func(s *Status) {
 		s.Problem = problem
-		if m.ledger != nil { // what was pushed is known without the remote
+		if m.ledger != nil && !s.Synced { // what was pushed or refused is known without the remote
 			s.LastCommit, s.LastPush, s.Commits = m.ledger.history.LastCommit, m.ledger.history.LastPush, m.ledger.history.Recent
+			s.Refusals, s.RefusalCount = m.ledger.listed(), m.ledger.count
 		}
 	})
 }

@@ -10,8 +10,8 @@ const maxListedSaves = 20
 
 // ObjectStatus says where an object's latest change is. It is zero once the writer is done with that.
 type ObjectStatus struct {
-	// AwaitsAuthor says that the change is in no window yet.
-	AwaitsAuthor bool
+	// Unread says that the change is only journalled, and AwaitsAuthor that it is in no window for want of one.
+	Unread, AwaitsAuthor bool
 	// Window is the one that holds it, without its count of changes. Closed says that the writer has it.
 	Window *OpenWindow
 	Closed bool
@@ -22,8 +22,9 @@ func (e *Engine) Object(key string, ref store.Ref) (status ObjectStatus, err err
 	err = e.opts.Store.View(func(tx *store.Tx) error {
 		s, changes := &step{tx: tx}, store.Range{Prefix: ref.Key() + end}
 		_, status.AwaitsAuthor = first(s, waiting, key, changes)
+		status.Unread = s.unread(key, ref)
 		last, found := first(s, ledger, key, changes)
-		if status.AwaitsAuthor || !found {
+		if status.Unread || status.AwaitsAuthor || !found {
 			return s.err
 		}
 		w, open := get(s, openWindows, key, numberKey(last.Window))
@@ -40,6 +41,16 @@ func (e *Engine) Object(key string, ref store.Ref) (status ObjectStatus, err err
 		return s.err
 	})
 	return status, err
+}
+
+// unread looks for an object among the changes that the next step will take in.
+func (s *step) unread(key string, ref store.Ref) (found bool) {
+	taken, _ := get(s, progresses, key, recordKey)
+	s.check(journal.Scan(s.tx, key, taken.Cursor, func(position uint64, j journalled) bool {
+		found = j.Object.Key() == ref.Key()
+		return !found && position < taken.Cursor+batch
+	}))
+	return found
 }
 
 func (w *window) describe() OpenWindow {

@@ -54,7 +54,7 @@ func (c *statusCommand) Run(ctx context.Context, std streams) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	source, err := c.open(ctx)
+	source, err := c.open(ctx, cmp.Or(c.Address, defaultStatusAddress))
 	if err != nil {
 		return err
 	}
@@ -101,11 +101,11 @@ func printStatus[T any](out io.Writer, format string, value T, table func(*termi
 	return t.Flush()
 }
 
-func (c *statusCommand) open(ctx context.Context) (statusSource, error) {
+func (c *statusCommand) open(ctx context.Context, address string) (statusSource, error) {
 	if c.From == "cluster" {
 		return openClusterStatus(ctx, c.Cluster)
 	}
-	port, errPort := c.openPort(ctx)
+	port, errPort := c.openPort(ctx, address)
 	switch {
 	case errPort == nil:
 		return port, nil
@@ -130,8 +130,8 @@ type portStatus struct {
 }
 
 // openPort makes sure that the port is not another namespace's, if the flags name one.
-func (c *statusCommand) openPort(ctx context.Context) (*portStatus, error) {
-	p := &portStatus{address: cmp.Or(c.Address, defaultStatusAddress)}
+func (c *statusCommand) openPort(ctx context.Context, address string) (*portStatus, error) {
+	p := &portStatus{address: address}
 	if err := getStatus(ctx, p.address, "/api/v1/status", &p.latest); err != nil || p.latest.Namespace == "" {
 		return nil, fmt.Errorf("no appliance answers on %s (%w)", p.address, cmp.Or(err, errors.New("something else does")))
 	}

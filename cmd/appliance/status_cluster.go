@@ -88,9 +88,9 @@ func (c *clusterStatus) report() *report.Report { return &c.latest }
 
 func (c *clusterStatus) caveat() string {
 	return `
-This is what an appliance last wrote to the cluster's resources. They cannot tell whether it still runs, an
-object's file, commit or author, which changes and saves are waiting, or of targets from flags or a file.
-For those, keep this running and ask again:
+This is what an appliance last wrote to the cluster's resources. They cannot tell an object's file, commit
+or author, which changes and saves are waiting, or whether the appliance still runs, and they lack targets
+from flags or a file. For all that, keep this running and ask again:
 
     ` + portForward(c.latest.Namespace) + "\n"
 }

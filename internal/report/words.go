@@ -35,6 +35,8 @@ func HealthOf(conditions []metav1.Condition) Health {
 	switch {
 	case ready == nil:
 		return Health{Busy, "NotServed", "no appliance has reported on it; check that one runs in this namespace"}
+	case ready.Status == metav1.ConditionTrue && ready.Reason == "Succeeded":
+		return Health{Good, v1alpha3.ConditionReady, ready.Message} // the conventional reason says less
 	case ready.Status == metav1.ConditionTrue:
 		return Health{Good, ready.Reason, ready.Message}
 	case meta.IsStatusConditionTrue(conditions, v1alpha3.ConditionStalled):
