@@ -29,9 +29,9 @@ type round [][]fault
 // wait 100 s for a missing event.
 func shortPlan() []round {
 	return []round{
-		{{apiGap}, {gitOutage, lostAnswer}, {auditRepeated}},
+		{{apiGap}, {hookReject, lostAnswer}, {auditRepeated}},
 		{{kill}, {gitHang, foreignPush}, {auditLate}},
-		{{hookReject, forcedPush}, {auditMissing}},
+		{{gitOutage, forcedPush}, {auditMissing}},
 	}
 }
 
