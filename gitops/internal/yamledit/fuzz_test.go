@@ -14,6 +14,12 @@ import (
 // oddSeparator matches separators that Parse takes on purpose though kubectl may miss them.
 var oddSeparator = regexp.MustCompile(`\r---|---.*\r[^\n]|---#`)
 
+// strayAsYAML finds the same refusal where it is reported in JSON's words.
+func strayAsYAML(text string) bool {
+	err := loadChunks(splitYAML(text), nil)
+	return err != nil && err.Message == strayText
+}
+
 // FuzzEdit holds any text to two rules: what kubectl reads, Parse reads the same;
 // and an edit is either refused or right.
 func FuzzEdit(f *testing.F) {
@@ -31,7 +37,7 @@ func FuzzEdit(f *testing.F) {
 			!slices.ContainsFunc(values, func(v any) bool { _, ok := v.(object.Object); return !ok })
 		if err != nil {
 			// kubectl rejects an object that is cut short only after decoding it.
-			if e := errorOf(t, err); accepted && e.Code == Syntax && e.Message != strayText {
+			if e := errorOf(t, err); accepted && e.Code == Syntax && e.Message != strayText && !strayAsYAML(string(src)) {
 				t.Fatalf("kubectl accepts %q, but: %v", src, err)
 			}
 			return
