@@ -3,9 +3,11 @@ package yamledit
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/reverser/reverser/internal/object"
 )
@@ -18,10 +20,33 @@ func Format(obj object.Object) []byte {
 
 // canonical gives an object the types that reading it back will give.
 func canonical(obj object.Object) object.Object {
+	if isCanonical(obj) {
+		return obj
+	}
 	if decoded, err := object.Decode(object.Encode(obj)); err == nil && decoded != nil {
 		return decoded
 	}
 	return obj
+}
+
+// isCanonical says whether JSON is sure to give a value back as it is.
+func isCanonical(value any) bool {
+	switch value := value.(type) {
+	case nil, bool, int64:
+		return true
+	case string:
+		return utf8.ValidString(value)
+	case object.Object:
+		for key, entry := range value {
+			if !utf8.ValidString(key) || !isCanonical(entry) {
+				return false
+			}
+		}
+		return value != nil
+	case []any:
+		return value != nil && !slices.ContainsFunc(value, func(item any) bool { return !isCanonical(item) })
+	}
+	return false
 }
 
 // maxKey is the longest key that YAML allows without a question mark before it.
@@ -208,7 +233,7 @@ var typedElsewhere = regexp.MustCompile(`^(?:[-+]?(?:0[xX][0-9a-fA-F_]+|0[oO][0-
 	`[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}(?:(?:[Tt]| +)[0-9]{1,2}:[0-9].*)?|=|<<)$`)
 
 func fitsPlain(s string, inFlow bool) bool {
-	if _, ok := plainValue(s).(string); !ok || typedElsewhere.MatchString(s) {
+	if _, ok := plainValue(s).(string); !ok || (strings.ContainsAny(s[:1], "+-.0123456789=<") && typedElsewhere.MatchString(s)) {
 		return false
 	}
 	if strings.ContainsAny(s[:1], "?:,[]{}#&*!|>'\"%@`") || s == "-" || strings.TrimSpace(s) != s || strings.HasSuffix(s, ":") {

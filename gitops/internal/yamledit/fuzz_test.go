@@ -20,6 +20,16 @@ func strayAsYAML(text string) bool {
 	return err != nil && err.Message == strayText
 }
 
+// agreeWithSomeReading allows for keys such as 0 and "0" in one map, of which kubectl keeps one at random.
+func agreeWithSomeReading(t *testing.T, file *File) {
+	for range 200 {
+		if values, err := kubectlValues(file.Bytes()); err == nil && object.Equal(chunkValues(file), values, nil) {
+			return
+		}
+	}
+	agreeWithKubectl(t, file)
+}
+
 // FuzzEdit holds any text to two rules: what kubectl reads, Parse reads the same;
 // and an edit is either refused or right.
 func FuzzEdit(f *testing.F) {
@@ -43,7 +53,7 @@ func FuzzEdit(f *testing.F) {
 			return
 		}
 		if accepted && !object.Equal(chunkValues(file), values, nil) {
-			agreeWithKubectl(t, file)
+			agreeWithSomeReading(t, file)
 		}
 		r := rand.New(rand.NewPCG(seed, 4))
 		for doc, d := range file.Documents() {
@@ -54,7 +64,7 @@ func FuzzEdit(f *testing.F) {
 				func() (*File, error) { return file.Remove(doc) },
 			} {
 				if edited, err := edit(); err == nil && accepted {
-					agreeWithKubectl(t, edited)
+					agreeWithSomeReading(t, edited)
 				} else if err != nil && errorOf(t, err).Message == crashed {
 					t.Fatalf("editing %q panicked", src)
 				}
