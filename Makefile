@@ -29,10 +29,11 @@ kind-demo:
 	@helm/kind/demo.sh
 
 # Go's test cache cannot see the programs that tests run, so it is off.
+# End-to-end tests mostly wait, so more of them run at once than there are cores.
 # Narrow a run with PACKAGES=./sink TESTFLAGS='-race -run Corpus'.
 PACKAGES ?= ./...
 test: tools
-	go test -count=1 -timeout=15m $(TESTFLAGS) $(PACKAGES)
+	go test -count=1 -parallel=6 -timeout=15m $(TESTFLAGS) $(PACKAGES)
 
 # The real binary under a seeded mix of faults. 200 of them take some minutes.
 SEED ?= 1
