@@ -112,8 +112,8 @@ func (b *batch) restoreMissing(w store.Window, changes []*change) error {
 		if !first || c.Op != store.Update || c.Before == nil || c.Applier != "" || b.note(key).refusedWhole() != nil {
 			continue
 		}
-		if _, found, err := b.folder.Lookup(identityOf(c.Object)); found || err != nil {
-			continue // the edit itself meets the same error
+		if !b.folder.Lacks(identityOf(c.Object)) {
+			continue
 		}
 		live, _, err := read(b.lane.opts.Store, store.LastSeen, b.Key, key)
 		if err != nil {

@@ -16,8 +16,14 @@ import (
 	"github.com/reverser/reverser/store"
 )
 
-// maxAdditions bounds the decoded objects that a first sync holds at once.
-const maxAdditions = 1000
+// maxAdditions bounds the decoded objects that a first sync holds at once. Many
+// are a gain only where they share a kustomization or a file.
+func (d *draft) maxAdditions() int {
+	if d.folder.Plain() && d.DefaultPlacement == "" && len(d.PlacementByType) == 0 {
+		return 100
+	}
+	return 1000
+}
 
 // draft is one commit in the making.
 type draft struct {
@@ -44,7 +50,7 @@ func (b *batch) draft(w store.Window) *draft {
 // the store; what cannot be written is refused instead.
 func (d *draft) apply(c *change) error {
 	waiting := func(s *subject) bool { return s.change.Object.Name == c.Object.Name }
-	if c.Op != store.Create || len(d.additions) == maxAdditions || slices.ContainsFunc(d.additions, waiting) {
+	if c.Op != store.Create || len(d.additions) >= d.maxAdditions() || slices.ContainsFunc(d.additions, waiting) {
 		if err := d.add(); err != nil {
 			return err
 		}
@@ -89,6 +95,9 @@ func (d *draft) add() error {
 		s.concludeWhole("Add", refusal)
 		if refusal == nil && len(s.change.Excluded) == 0 && d.folder.Plain() {
 			d.drift.copied(s.id, s.change.After)
+		}
+		if refusal == nil {
+			s.change.After = nil // or a sync would hold every object twice
 		}
 	}
 	d.additions = nil

@@ -89,6 +89,12 @@ func (f *Folder) Lookup(id object.Identity) (Document, bool, error) {
 	return Document{Object: obj, File: p.file, Line: p.line, Encrypted: p.encrypted}, err == nil, err
 }
 
+// Lacks says that Lookup would find nothing and refuse nothing. It reads no file.
+func (f *Folder) Lacks(id object.Identity) bool {
+	_, found, err := f.locate(id)
+	return !found && err == nil
+}
+
 func (f *Folder) object(p place) (object.Object, error) {
 	if p.root != nil {
 		return p.root.object(p), nil
