@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/reverser/reverser/store"
 )
@@ -19,6 +20,9 @@ const (
 	tailBytes = 4 << 20
 	// drainPoll is how often a full journal is looked at. The store announces no deletions.
 	drainPoll = time.Second
+	// Steady events share transactions: after batchBurst in quick succession, they are batchGap apart.
+	batchGap   = 20 * time.Millisecond
+	batchBurst = 10
 )
 
 // subscription is one target's wish for one type, shared by the Watcher and the type's feed.
@@ -61,6 +65,7 @@ type feed struct {
 	wanted atomic.Pointer[[]*subscription]
 	wake   chan struct{}
 	chunks chan chunk
+	pace   *rate.Limiter
 
 	members []*member
 	stream  *stream
@@ -83,6 +88,7 @@ type feed struct {
 func newFeed(s *services, t store.Type) *feed {
 	return &feed{
 		services: s, typ: t, wake: make(chan struct{}, 1), chunks: make(chan chunk),
+		pace:        rate.NewLimiter(rate.Every(batchGap), batchBurst),
 		autoscalers: autoscalers{services: s},
 		schema:      &schemaKeeper{services: s, typ: t, doubt: make(chan struct{}, 1)},
 	}
@@ -299,6 +305,7 @@ func (f *feed) receiveEvents(ctx context.Context, first *event, open bool) {
 		f.streamEnded()
 		return
 	}
+	_ = f.pace.Wait(ctx) // it fails only as ctx ends
 	batch := f.stream.take(first)
 	last := batch[len(batch)-1]
 	f.position, f.retry = last.version, backoff{}

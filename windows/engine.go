@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/reverser/reverser/store"
 )
 
@@ -23,6 +25,12 @@ const (
 // heartbeat is how often an idle engine records that it is alive. Without that, a
 // crash after a quiet hour would count as an hour in which audit went unheard.
 const heartbeat = 15 * time.Second
+
+// Steady input shares transactions: after stepBurst in quick succession, they are stepGap apart.
+const (
+	stepGap   = 40 * time.Millisecond
+	stepBurst = 10
+)
 
 // Engine runs the windows and saves of all targets. It is safe for concurrent use.
 type Engine struct {
@@ -129,7 +137,7 @@ func (e *Engine) nudge() {
 // Run works until ctx ends, and then returns nil. It retries when the store fails.
 func (e *Engine) Run(ctx context.Context) error {
 	defer store.Facts.Notify(e.opts.Store, store.Shared, e.wake)()
-	pause := firstRetry
+	pause, pace := firstRetry, rate.NewLimiter(rate.Every(stepGap), stepBurst)
 	for ctx.Err() == nil {
 		select {
 		case <-e.wake:
@@ -138,7 +146,10 @@ func (e *Engine) Run(ctx context.Context) error {
 		next, err := e.advance(false)
 		if err == nil {
 			pause = firstRetry
-			e.sleep(ctx, next)
+			if !next.more {
+				e.sleep(ctx, next)
+				_ = pace.Wait(ctx) // it fails only as ctx ends
+			}
 			continue
 		}
 		e.opts.Logger.Error("cannot update the windows; their work stays stored", "error", err, "retryIn", pause)
@@ -156,9 +167,6 @@ func (e *Engine) Run(ctx context.Context) error {
 }
 
 func (e *Engine) sleep(ctx context.Context, next plan) {
-	if next.more {
-		return
-	}
 	if beat := e.now().Add(heartbeat); e.opts.Attribution && (next.at.IsZero() || next.at.After(beat)) {
 		next.at = beat
 	}
