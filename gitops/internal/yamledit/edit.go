@@ -186,7 +186,7 @@ func (f *File) verify(text string, want []expectation, line int) (*File, error) 
 		if errors.As(err, &limit) && limit.Code != Syntax {
 			return nil, &Error{limit.Code, line, "after the edit, " + limit.Message}
 		}
-		if err != nil || !slices.EqualFunc(edited.values(0, len(edited.chunks)), want, func(got, want expectation) bool {
+		if err != nil || edited.endsTooSoon() && !f.endsTooSoon() || !slices.EqualFunc(edited.values(0, len(edited.chunks)), want, func(got, want expectation) bool {
 			return object.Equal(got.value, want.value, want.shape)
 		}) {
 			return nil, &Error{Unverified, line, "the edit cannot be written into this document's layout; simplify the layout, or make the change in Git"}
@@ -214,4 +214,9 @@ func (f *File) endsInBlock() bool {
 	}
 	s, _ := n.value.(string)
 	return n.block != nil && strings.HasSuffix(s, "\n") && nextLine(c.text, n.end) == len(c.text)
+}
+
+// endsTooSoon says that kubectl fails on the file: it needs four bytes after a JSON value to go on in YAML.
+func (f *File) endsTooSoon() bool {
+	return len(f.chunks) > 1 && f.chunks[0].json && !f.chunks[1].json && len(f.src)-len(f.chunks[0].text) < 4
 }
