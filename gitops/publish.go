@@ -38,6 +38,12 @@ func (m *mirror) publishWindows(ctx context.Context) (published bool, heldUntil 
 	if heldUntil, err = m.throttle(); err != nil || !heldUntil.IsZero() {
 		return false, heldUntil, err
 	}
+	if m.MinInterval > 0 {
+		// The save that ended the wait may have come since the windows were read.
+		if windows, err = m.nextWindows(); err != nil {
+			return false, heldUntil, err
+		}
+	}
 	fill := func(b *batch) error { return b.addWindows(windows) }
 	rejected, err := m.publish(ctx, nil, fill)
 	switch {
