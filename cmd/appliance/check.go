@@ -15,7 +15,7 @@ import (
 
 	kubeversion "k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/reverser/reverser/gitops"
+	"github.com/reverser/reverser/gitops/inspect"
 )
 
 type checkCommand struct {
@@ -47,14 +47,14 @@ func (c *checkCommand) Run(ctx context.Context, std streams) error {
 	if _, err := kubeversion.ParseGeneric(c.KubernetesVersion); err != nil && c.KubernetesVersion != "" {
 		return usagef("--kubernetes-version %q is not a version such as 1.34", c.KubernetesVersion)
 	}
-	options := gitops.CheckOptions{Paths: c.Paths, CRDs: c.CRD, KubernetesVersion: c.KubernetesVersion, AllowVariables: c.AllowVariables}
+	options := inspect.CheckOptions{Paths: c.Paths, CRDs: c.CRD, KubernetesVersion: c.KubernetesVersion, AllowVariables: c.AllowVariables}
 	if c.FromCluster {
 		var err error
 		if options.Cluster, _, err = c.Cluster.load(); err != nil {
 			return err
 		}
 	}
-	report, err := gitops.Check(ctx, options)
+	report, err := inspect.Check(ctx, options)
 	if err == nil {
 		err = c.print(std.Out, report)
 	}
@@ -69,7 +69,7 @@ func (c *checkCommand) Run(ctx context.Context, std streams) error {
 	return errors.New("nothing was checked; name a file or folder that holds custom resources")
 }
 
-func (c *checkCommand) print(out io.Writer, report gitops.CheckReport) error {
+func (c *checkCommand) print(out io.Writer, report inspect.CheckReport) error {
 	if c.Output == "json" {
 		encoder := json.NewEncoder(out)
 		encoder.SetIndent("", "  ")
@@ -94,7 +94,7 @@ func (c *checkCommand) print(out io.Writer, report gitops.CheckReport) error {
 	return err
 }
 
-func findingLine(f gitops.CheckFinding) string {
+func findingLine(f inspect.CheckFinding) string {
 	place := scanText(f.File)
 	if f.Line > 0 {
 		place += ":" + strconv.Itoa(f.Line)
@@ -102,7 +102,7 @@ func findingLine(f gitops.CheckFinding) string {
 	return place + ": " + scanText(findingText(f))
 }
 
-func findingText(f gitops.CheckFinding) string {
+func findingText(f inspect.CheckFinding) string {
 	text := f.Message
 	if f.Field != "" {
 		text = f.Field + ": " + text
@@ -119,7 +119,7 @@ var (
 	annotationProperty = strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A", ":", "%3A", ",", "%2C")
 )
 
-func findingAnnotation(f gitops.CheckFinding) string {
+func findingAnnotation(f inspect.CheckFinding) string {
 	properties := "file=" + annotationProperty.Replace(filepath.ToSlash(f.File))
 	if f.Line > 0 {
 		properties += ",line=" + strconv.Itoa(f.Line)
@@ -130,7 +130,7 @@ func findingAnnotation(f gitops.CheckFinding) string {
 	return "::error " + properties + "::" + annotationMessage.Replace(findingText(f))
 }
 
-func checkSummary(report gitops.CheckReport) string {
+func checkSummary(report inspect.CheckReport) string {
 	count := func(n int, noun string) string {
 		if n != 1 {
 			noun += "s"

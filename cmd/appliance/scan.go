@@ -10,7 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/reverser/reverser/gitops"
+	"github.com/reverser/reverser/gitops/inspect"
 )
 
 type scanCommand struct {
@@ -27,8 +27,8 @@ Examples:
     appliance scan apps -o json`
 }
 
-func (c *scanCommand) Run(_ context.Context, std streams) error {
-	report, err := gitops.Scan(gitops.ScanOptions{Dir: c.Dir})
+func (c *scanCommand) Run(ctx context.Context, std streams) error {
+	report, err := inspect.Scan(ctx, inspect.ScanOptions{Dir: c.Dir})
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func (c *scanCommand) Run(_ context.Context, std streams) error {
 }
 
 // scanTable has a row per folder, and under it a line per reason, which is too long for a column.
-func scanTable(report gitops.ScanReport) string {
+func scanTable(report inspect.ScanReport) string {
 	if len(report.Folders) == 0 {
 		return "No folder here holds manifests. A target can write to an empty folder.\n"
 	}
@@ -57,7 +57,7 @@ func scanTable(report gitops.ScanReport) string {
 		layoutWidth = max(layoutWidth, len(folder.Layout))
 	}
 	var table strings.Builder
-	row := func(path, layout string, verdict gitops.Verdict) {
+	row := func(path, layout string, verdict inspect.Verdict) {
 		fmt.Fprintf(&table, "%-*s  %-*s  %s\n", pathWidth, path, layoutWidth, layout, verdict)
 	}
 	row("FOLDER", "LAYOUT", "VERDICT")
@@ -74,16 +74,16 @@ func scanTable(report gitops.ScanReport) string {
 	return table.String() + "\n" + scanSummary(report) + "\n"
 }
 
-func scanSummary(report gitops.ScanReport) string {
-	counts, partly := map[gitops.Verdict]int{}, 0
+func scanSummary(report inspect.ScanReport) string {
+	counts, partly := map[inspect.Verdict]int{}, 0
 	for _, folder := range report.Folders {
 		counts[folder.Verdict]++
-		if folder.Verdict != gitops.VerdictRefused && slices.ContainsFunc(folder.Reasons, func(r gitops.ScanReason) bool { return r.Refuses }) {
+		if folder.Verdict != inspect.VerdictRefused && slices.ContainsFunc(folder.Reasons, func(r inspect.ScanReason) bool { return r.Refuses }) {
 			partly++
 		}
 	}
 	var parts []string
-	for _, verdict := range []gitops.Verdict{gitops.VerdictEditable, gitops.VerdictReadOnly, gitops.VerdictWriteOnly, gitops.VerdictSkipped, gitops.VerdictRefused} {
+	for _, verdict := range []inspect.Verdict{inspect.VerdictEditable, inspect.VerdictReadOnly, inspect.VerdictWriteOnly, inspect.VerdictSkipped, inspect.VerdictRefused} {
 		if counts[verdict] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[verdict], verdict))
 		}

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/reverser/reverser/e2e/lab"
-	"github.com/reverser/reverser/gitops"
+	"github.com/reverser/reverser/gitops/inspect"
 	"github.com/reverser/reverser/internal/object"
 )
 
@@ -164,10 +164,10 @@ func TestVerdictsAreTheServers(t *testing.T) {
 		t.Error("one verdict is too rare for agreement to mean anything")
 	}
 
-	for source, options := range map[string]gitops.CheckOptions{"crd": {CRDs: []string{crdFile}}, "cluster": {Cluster: cluster.Config(lab.Reverser)}} {
+	for source, options := range map[string]inspect.CheckOptions{"crd": {CRDs: []string{crdFile}}, "cluster": {Cluster: cluster.Config(lab.Reverser)}} {
 		t.Run(source, func(t *testing.T) {
 			options.Paths = []string{dir}
-			found := map[string][]gitops.CheckFinding{}
+			found := map[string][]inspect.CheckFinding{}
 			for _, f := range checkAll(t, options, len(texts)).Findings {
 				found[f.File] = append(found[f.File], f)
 			}
@@ -185,9 +185,9 @@ func TestVerdictsAreTheServers(t *testing.T) {
 }
 
 // checkAll waits out the moment for which a new CRD is served but not published.
-func checkAll(t *testing.T, options gitops.CheckOptions, documents int) (report gitops.CheckReport) {
+func checkAll(t *testing.T, options inspect.CheckOptions, documents int) (report inspect.CheckReport) {
 	lab.Eventually(t, func() error {
-		if report = must(gitops.Check(t.Context(), options)); report.Checked != documents {
+		if report = must(inspect.Check(t.Context(), options)); report.Checked != documents {
 			return fmt.Errorf("checked %d of %d documents", report.Checked, documents)
 		}
 		return nil

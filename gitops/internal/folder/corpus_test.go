@@ -60,7 +60,7 @@ var publicRoots = map[string]string{
 
 func TestVerdictsOnPublicManifests(t *testing.T) {
 	t.Parallel()
-	reports, err := Survey(repoFrom(t, lab.Manifests(t)), ".")
+	reports, err := Survey(t.Context(), repoFrom(t, lab.Manifests(t)), ".")
 	must(t, err)
 	got := map[string]string{}
 	for _, report := range reports {

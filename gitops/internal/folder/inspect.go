@@ -17,7 +17,8 @@ var (
 	argoSource = regexp.MustCompile(`^\.argocd-source.*\.yaml$`)
 )
 
-func hasManifestName(name string) bool {
+// HasManifestName says whether a file is read for manifests, by its extension.
+func HasManifestName(name string) bool {
 	switch strings.ToLower(path.Ext(name)) {
 	case ".yaml", ".yml", ".json":
 		return true
@@ -36,7 +37,7 @@ func (f *Folder) read(name string) error {
 
 func (f *Folder) inspect(name string) (summary, error) {
 	mode, there := f.repo.entries[name]
-	if _, inChart := f.repo.chart(name); !there || inChart || (!hasManifestName(name) && !kustomize.IsKustomization(name)) {
+	if _, inChart := f.repo.chart(name); !there || inChart || (!HasManifestName(name) && !kustomize.IsKustomization(name)) {
 		return summary{}, nil
 	}
 	switch {

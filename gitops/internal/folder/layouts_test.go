@@ -81,7 +81,7 @@ func (r *layoutRun) block(text string) string {
 }
 
 func (r *layoutRun) scan() string {
-	reports, err := Survey(r.files, ".")
+	reports, err := Survey(r.t.Context(), r.files, ".")
 	must(r.t, err)
 	var text strings.Builder
 	for _, report := range reports {

@@ -63,7 +63,7 @@ func validateTemplate(template string) error {
 	}
 	base := strings.ToLower(path.Base(sample))
 	switch {
-	case !hasManifestName(sample):
+	case !HasManifestName(sample):
 		return errors.New("it must end in .yaml, .yml or .json")
 	case kustomize.IsKustomization(base) || strings.EqualFold(base, chartFile) || isRenderedPath(path.Dir(sample)):
 		return errors.New("that name has a special meaning to kustomize, Helm or CI; choose another")

@@ -1,6 +1,8 @@
 package folder
 
 import (
+	"cmp"
+	"context"
 	"maps"
 	"path"
 	"slices"
@@ -27,17 +29,20 @@ type Report struct {
 
 // Survey opens each folder at or under dir that holds manifests, a
 // kustomization or a chart, as a target of any namespace would.
-func Survey(files Files, dir string) ([]Report, error) {
+func Survey(ctx context.Context, files Files, dir string) ([]Report, error) {
 	repo, err := listRepository(files, dir)
 	if err != nil {
 		return nil, err
 	}
-	dirs, err := folders(repo, dir)
+	dirs, err := folders(ctx, repo, dir)
 	if err != nil {
 		return nil, err
 	}
 	reports := make([]Report, len(dirs))
 	for i, dir := range dirs {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		f, err := open(repo, Options{Path: dir}, nil)
 		if err != nil {
 			return nil, err
@@ -47,7 +52,7 @@ func Survey(files Files, dir string) ([]Report, error) {
 	return reports, nil
 }
 
-func folders(repo *repository, top string) ([]string, error) {
+func folders(ctx context.Context, repo *repository, top string) ([]string, error) {
 	dirs := map[string]bool{}
 	whole := &Folder{options: Options{Path: top}, repo: repo}
 	for _, name := range repo.under(top) {
@@ -64,7 +69,7 @@ func folders(repo *repository, top string) ([]string, error) {
 			continue
 		}
 		s, err := whole.inspect(name)
-		if err != nil {
+		if err = cmp.Or(ctx.Err(), err); err != nil {
 			return nil, err
 		}
 		if kustomize.IsKustomization(name) || len(s.documents) > 0 || s.concernManifests() {

@@ -1,4 +1,4 @@
-package gitops
+package inspect
 
 import (
 	"cmp"
@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/reverser/reverser/gitops/internal/crdcheck"
+	"github.com/reverser/reverser/gitops/internal/folder"
 	"github.com/reverser/reverser/internal/object"
 	"github.com/reverser/reverser/internal/openapi"
 	"github.com/reverser/reverser/store"
@@ -85,7 +86,7 @@ func (s *checkSchemas) read(root string) error {
 			return err
 		case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "templates" && isChart(filepath.Dir(name))):
 			return fs.SkipDir
-		case entry.IsDir() || name != root && !hasManifestName(name):
+		case entry.IsDir() || name != root && !folder.HasManifestName(name):
 			return nil
 		}
 		file, err := readManifestFile(name)

@@ -1,4 +1,4 @@
-package gitops
+package inspect
 
 import (
 	"cmp"
@@ -7,11 +7,14 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"sigs.k8s.io/kustomize/api/konfig"
 
 	"github.com/reverser/reverser/gitops/internal/folder"
 	"github.com/reverser/reverser/gitops/internal/kustomize"
@@ -169,7 +172,7 @@ func (k *checkout) list(ctx context.Context) (names []string, err error) {
 		case entry.IsDir() || kustomize.IsKustomization(name):
 		case !entry.Type().IsRegular():
 			k.skip(skippedLinks, name)
-		case hasManifestName(name):
+		case folder.HasManifestName(name):
 			names = append(names, name)
 		}
 		return ctx.Err()
@@ -240,7 +243,7 @@ func (k *checkout) buildsAbove(dir string, named bool) (builds []folder.Build, e
 }
 
 func (k *checkout) kustomizationIn(dir string) (kind string, found bool) {
-	for _, base := range []string{"kustomization.yaml", "kustomization.yml", "Kustomization"} {
+	for _, base := range konfig.RecognizedKustomizationFileNames() {
 		if src, err := k.files.ReadFile(path.Join(dir, base)); err == nil {
 			return kustomize.Parse(path.Join(dir, base), src).Spec.Kind, true
 		}
@@ -268,7 +271,7 @@ func (k *checkout) addPlain(name string) {
 }
 
 // upFrom yields a folder and those above it, up to the top.
-func upFrom(dir string) func(func(string) bool) {
+func upFrom(dir string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for yield(dir) && dir != "." {
 			dir = path.Dir(dir)
@@ -287,10 +290,6 @@ func readManifestFile(name string) (*yamledit.File, error) {
 		return nil, err
 	}
 	return yamledit.Parse(name, src)
-}
-
-func hasManifestName(name string) bool {
-	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
 }
 
 func isChart(dir string) bool {

@@ -1,6 +1,7 @@
-package gitops
+package inspect
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
 
@@ -13,15 +14,15 @@ type Verdict string
 // The verdicts of [Scan].
 const (
 	// VerdictEditable folders take edits, new objects and removals.
-	VerdictEditable Verdict = folder.Editable
+	VerdictEditable Verdict = "editable"
 	// VerdictReadOnly folders are bases of other kustomizations.
-	VerdictReadOnly Verdict = folder.ReadOnly
+	VerdictReadOnly Verdict = "read-only"
 	// VerdictWriteOnly folders hold SOPS files only, which are replaced whole.
-	VerdictWriteOnly Verdict = folder.WriteOnly
+	VerdictWriteOnly Verdict = "write-only"
 	// VerdictSkipped folders are Helm charts.
-	VerdictSkipped Verdict = folder.Skipped
+	VerdictSkipped Verdict = "skipped"
 	// VerdictRefused folders stall a target until they are changed in Git.
-	VerdictRefused Verdict = folder.Refused
+	VerdictRefused Verdict = "refused"
 )
 
 // ScanOptions say what to scan.
@@ -58,12 +59,12 @@ type ScanReason struct {
 // Scan says of each folder with manifests what it is and whether it can be
 // written, by the writer's own rules. What else builds a file is judged from the
 // whole Git checkout around the folder. Scan needs no cluster and no network.
-func Scan(options ScanOptions) (ScanReport, error) {
+func Scan(ctx context.Context, options ScanOptions) (ScanReport, error) {
 	files, top, err := folder.Checkout(filepath.Clean(options.Dir))
 	if err != nil {
 		return ScanReport{}, err
 	}
-	surveyed, err := folder.Survey(files, top)
+	surveyed, err := folder.Survey(ctx, files, top)
 	if err != nil {
 		return ScanReport{}, fmt.Errorf("cannot read the checkout: %w", err)
 	}
