@@ -7,7 +7,6 @@ import (
 
 	"github.com/reverser/reverser/gitops/internal/kustomize"
 	"github.com/reverser/reverser/internal/object"
-	"github.com/reverser/reverser/store"
 )
 
 // creation is a new document on its way into the folder.
@@ -24,13 +23,8 @@ type creation struct {
 	err   error
 }
 
-// Create writes a document for an object that has none.
-func (f *Folder) Create(t store.Type, obj object.Object) error {
-	return f.CreateAll([]New{{Type: t, Object: obj}})[0]
-}
-
-// CreateAll is Create for many objects, with an error or nil for each. Those
-// that a kustomization lists share one edit of it, so the cost stays linear.
+// CreateAll writes documents for objects that have none, with an error or nil for each.
+// Those that a kustomization lists share one edit of it, so the cost stays linear.
 func (f *Folder) CreateAll(objects []New) []error {
 	all := make([]*creation, len(objects))
 	for i, n := range objects {

@@ -163,7 +163,7 @@ func TestPlacement(t *testing.T) {
 		m := repo("-- app/all.yaml --\n" + manifestOf("a") + "-- app/ci/web.yaml --\nsteps: []\n-- app/empty.yaml --\n# for later\n")
 		before := m.clone()
 		must(t, ValidatePlacement(c.placement))
-		must(t, opened(t, m, Options{Path: "app", Placement: c.placement}).Create(deployment, parsed(t, "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}}")))
+		must(t, opened(t, m, Options{Path: "app", Placement: c.placement}).CreateAll([]New{{deployment, parsed(t, "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}}")}})[0])
 		doc, _, err := opened(t, m, Options{Path: "app"}).Lookup(identity("Deployment/web"))
 		must(t, err)
 		if doc.File != c.want || len(m.changedSince(before)) != 1 || !strings.HasPrefix(m.text(c.want), before.text(c.want)) {

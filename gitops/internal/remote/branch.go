@@ -35,15 +35,6 @@ func Canonical(url string) (string, error) {
 	return e.Canonical(), nil
 }
 
-// Redact returns url, valid or not, without any credential.
-func Redact(url string) string { return endpoint.Redact(url) }
-
-// IsLocal reports whether url is a path or a file:// URL.
-func IsLocal(url string) bool {
-	e, err := endpoint.Parse(url)
-	return err == nil && e.Scheme == endpoint.File
-}
-
 // Options say which branch to open.
 type Options struct {
 	URL, Branch string

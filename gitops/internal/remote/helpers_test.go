@@ -180,3 +180,11 @@ func fetchError(t testing.TB, b *Branch) error {
 }
 
 func isPush(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/"+receivePack) }
+
+// Head returns the commit that the Tree stands on: the last it made, or else the one it was opened at.
+func (t *Tree) Head() string {
+	if t.head.IsZero() {
+		return ""
+	}
+	return t.head.String()
+}

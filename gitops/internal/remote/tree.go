@@ -276,11 +276,3 @@ func (t *Tree) Commit(c Commit) (string, error) {
 	t.head = id
 	return id.String(), nil
 }
-
-// Head returns the commit that the Tree stands on: the last it made, or else the one it was opened at.
-func (t *Tree) Head() string {
-	if t.head.IsZero() {
-		return ""
-	}
-	return t.head.String()
-}
