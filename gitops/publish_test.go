@@ -248,6 +248,8 @@ func TestWrongSettingsNameTheirFix(t *testing.T) {
 		"a..b":                   func(t *Target) { t.Branch = "a..b" },
 		"no folder inside":       func(t *Target) { t.Path = "../up" },
 		`".GIT/hooks" is no`:     func(t *Target) { t.Path = ".GIT/hooks" },
+		`"apps/git~1" is no`:     func(t *Target) { t.Path = "apps/git~1" },
+		`".gitmodules" is no`:    func(t *Target) { t.Path = ".gitmodules" },
 		"Never, OnEvent or":      func(t *Target) { t.Prune = "always" },
 		"a message template can": func(t *Target) { t.LiveTemplate = "{{.Nothing}}" },
 	} {

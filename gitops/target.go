@@ -18,8 +18,9 @@ import (
 // Target is a folder on a branch, and how it is written.
 type Target struct {
 	// Key is the target's scope in the store. Name is what people call it.
-	Key, Name    string
-	Remote       Remote
+	Key, Name string
+	Remote    Remote
+	// Path is a folder of the repository, or . for its root. A missing Branch is made by the first push.
 	Branch, Path string
 	// Suspend leaves the target's work in the store, and its remote alone.
 	Suspend bool
@@ -36,7 +37,8 @@ type Target struct {
 	// DefaultPlacement and PlacementByType are templates for the files of new objects.
 	DefaultPlacement string
 	PlacementByType  map[string]string
-	Prune            PruneMode
+	// Prune says when documents are removed.
+	Prune PruneMode
 	// AuthorPatches lets an overlay's patch take edits to inherited fields.
 	AuthorPatches bool
 	// Recipients are the age keys that the target encrypts to. No file is replaced
@@ -64,6 +66,7 @@ const (
 
 // Remote is a repository and the means to reach it.
 type Remote struct {
+	// URL is an https://, http://, ssh:// or file:// URL, the scp form, or a local path.
 	URL string
 	// Secret is the data of the credentials' Secret, if there is one.
 	Secret map[string][]byte
@@ -100,7 +103,9 @@ func (r Remote) Check(ctx context.Context) error {
 }
 
 func (r Remote) credentials() (*credentials.Credentials, error) {
-	creds, err := credentials.Read(credentials.Input(r))
+	creds, err := credentials.Read(credentials.Input{
+		URL: r.URL, Secret: r.Secret, KnownHosts: r.KnownHosts, AllowMissingKnownHosts: r.AllowMissingKnownHosts,
+	})
 	if err != nil {
 		return nil, &Problem{Reason: "InvalidCredentials", Message: err.Error(), Stalled: true}
 	}
@@ -129,8 +134,7 @@ func (t Target) compile() (s settings, err error) {
 		return s, err
 	}
 	s.Path = path.Clean(t.Path)
-	isGitDir := func(name string) bool { return strings.EqualFold(name, ".git") }
-	if t.Path == "" || !fs.ValidPath(s.Path) || strings.Contains(s.Path, `\`) || slices.ContainsFunc(strings.Split(s.Path, "/"), isGitDir) {
+	if t.Path == "" || !fs.ValidPath(s.Path) || strings.Contains(s.Path, `\`) || !remote.CanWriteUnder(s.Path) {
 		return s, fmt.Errorf("the path %q is no folder inside the repository; use one like apps/shop, or . for its root", t.Path)
 	}
 	if !slices.Contains([]PruneMode{"", PruneNever, PruneOnEvent, PruneAlways}, t.Prune) {

@@ -40,6 +40,11 @@ func checkWritable(parts []string) error {
 	return nil
 }
 
+// CanWriteUnder says whether a clean path is safe as a folder of files.
+func CanWriteUnder(dir string) bool {
+	return dir == "." || checkWritable(append(strings.Split(dir, "/"), "file")) == nil
+}
+
 func reserved(name string, isDir bool) bool {
 	// HFS+ ignores case and invisible characters.
 	name = strings.Map(func(r rune) rune {
