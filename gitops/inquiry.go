@@ -40,7 +40,8 @@ type inquiry struct {
 	answer chan ObjectStatus
 }
 
-// Object looks up one object of a target. It makes no call to the remote, and waits for none longer than two seconds.
+// Object looks up one object of the target with that key. It makes no call to the
+// remote, and waits for none longer than two seconds.
 func (w *Writer) Object(ctx context.Context, key string, ref store.Ref) (ObjectStatus, error) {
 	status := w.inquire(ctx, inquiry{key: key, object: ref, answer: make(chan ObjectStatus, 1)})
 	err := w.opts.Store.View(func(tx *store.Tx) error {
@@ -59,14 +60,14 @@ func (w *Writer) Object(ctx context.Context, key string, ref store.Ref) (ObjectS
 }
 
 func (w *Writer) inquire(ctx context.Context, q inquiry) ObjectStatus {
-	inquiries, served := w.board.inquiries.Load(q.key)
-	if !served {
+	desk := w.board.desk(q.key)
+	if desk == nil {
 		return ObjectStatus{}
 	}
 	ctx, cancel := context.WithTimeout(ctx, inquiryPatience)
 	defer cancel()
 	select {
-	case inquiries.(chan inquiry) <- q:
+	case desk <- q:
 		return <-q.answer
 	case <-ctx.Done():
 		return ObjectStatus{}

@@ -2,7 +2,6 @@ package gitops
 
 import (
 	"context"
-	"reflect"
 	"time"
 
 	"github.com/reverser/reverser/gitops/internal/remote"
@@ -19,7 +18,6 @@ type lane struct {
 	mirrors []*mirror
 
 	branch *remote.Branch
-	access *Remote // whose credentials the branch has
 	head   remote.Head
 	// confirmed is when head was last known to be the remote's, or zero if it is in doubt.
 	confirmed time.Time
@@ -42,8 +40,7 @@ func (l *lane) run(ctx context.Context) {
 	wake, inquiries := make(chan struct{}, 1), make(chan inquiry)
 	for _, m := range l.mirrors {
 		l.metrics.start(m.Name)
-		l.board.inquiries.Store(m.Key, inquiries)
-		defer l.board.inquiries.Delete(m.Key)
+		defer l.board.openDesk(m.Key, inquiries)()
 		defer store.Outbox.Notify(l.opts.Store, m.Key, wake)()
 		defer store.Touched.Notify(l.opts.Store, m.Key, wake)()
 		defer store.Schemas.Notify(l.opts.Store, store.Shared, m.schemas.outdated)()
@@ -87,21 +84,18 @@ func (l *lane) close(keepCache bool) {
 }
 
 // use opens the cache if need be, and has the next calls made with a target's credentials.
-func (l *lane) use(r Remote) error {
-	if l.access != nil && reflect.DeepEqual(*l.access, r) {
-		return nil
-	}
-	creds, err := r.credentials()
-	if err != nil {
-		return err
-	}
-	if l.branch == nil {
-		if l.branch, err = remote.Open(remote.Options{URL: r.URL, Branch: l.name, CacheDir: l.opts.CacheDir}); err != nil {
+func (l *lane) use(m *mirror) (err error) {
+	if m.creds == nil {
+		if m.creds, err = m.Remote.credentials(); err != nil {
 			return err
 		}
 	}
-	l.branch.SetAccess(r.URL, creds)
-	l.access = &r
+	if l.branch == nil {
+		if l.branch, err = remote.Open(remote.Options{URL: m.Remote.URL, Branch: l.name, CacheDir: l.opts.CacheDir}); err != nil {
+			return err
+		}
+	}
+	l.branch.SetAccess(m.Remote.URL, m.creds)
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/reverser/reverser/gitops/internal/credentials"
 	"github.com/reverser/reverser/gitops/internal/folder"
 	"github.com/reverser/reverser/gitops/internal/remote"
 )
@@ -24,6 +25,8 @@ type mirror struct {
 	settings
 	lane *lane
 	log  *slog.Logger
+	// creds are read once: they hold an App's token, and unlocking an SSH key is slow.
+	creds *credentials.Credentials
 
 	// tree and folder show the commit at, which is the branch's head or a commit
 	// that was made on it and not pushed. A nil folder has to be read anew.
@@ -114,7 +117,7 @@ func (m *mirror) nextPoll() time.Time {
 // catchUp brings the folder to the branch's head, after settling any push whose answer was lost.
 func (m *mirror) catchUp(ctx context.Context) (err error) {
 	l := m.lane
-	if err := l.use(m.Remote); err != nil {
+	if err := l.use(m); err != nil {
 		return err
 	}
 	if m.ledger == nil {

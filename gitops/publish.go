@@ -160,7 +160,7 @@ func (m *mirror) push(ctx context.Context, a attempt) (rejected *cause, err erro
 		}
 	}
 	if isRefusal && !branchRule.MatchString(refusal.Words) {
-		return &cause{Code: codeRejected, Message: rejection(refusal)}, nil
+		return &cause{Code: codeRejected, Message: refusal.Error()}, nil
 	}
 	return nil, err
 }

@@ -2,8 +2,6 @@ package gitops
 
 import (
 	"errors"
-	"reflect"
-	"sync"
 	"time"
 
 	"github.com/reverser/reverser/gitops/internal/remote"
@@ -21,6 +19,7 @@ type Status struct {
 	// PathProblem is why the folder is refused as a whole. Its work waits in the store.
 	PathProblem *Problem
 
+	// LastCommit is the ID of the target's last commit, and LastPush when that was sent.
 	LastCommit string
 	LastPush   time.Time
 	// Commits are the last few, newest first.
@@ -35,23 +34,26 @@ type Status struct {
 
 // Problem is a failure that stops a target.
 type Problem struct {
-	// Reason is one word in CamelCase.
+	// Reason is InvalidSettings, InvalidCredentials, AccessDenied, PushRejected,
+	// GitUnavailable or FolderRefused. Later releases may add others.
 	Reason  string
 	Message string
 	// Stalled says that a person must act.
 	Stalled bool
 }
 
+// Error returns the message.
 func (p *Problem) Error() string { return p.Message }
 
 // Refusal is an edit that was not written, or, without an Object, a file that cannot be used.
 type Refusal struct {
 	// Object is Kind/name. Field is empty when the object is refused as a whole.
 	Object, Field string
-	Code          string
-	File          string
-	Line          int
-	Message       string
+	// Code names the cause in one word. File is relative to the repository, and Line is 0 if unknown.
+	Code    string
+	File    string
+	Line    int
+	Message string
 	// Type is the object's [store.Type.Key], and Username the edit's author, if known.
 	Type, Username string
 	// Difference shows a field's old and new value, as lines that start with - and +.
@@ -61,8 +63,10 @@ type Refusal struct {
 
 // Drift is a lasting difference between Git and the cluster.
 type Drift struct {
+	// Object is Kind/name. Message names the fields that differ, never their values.
 	Object, Message string
-	Since           time.Time
+	// Since is when the difference was first seen in this run.
+	Since time.Time
 }
 
 func invalidSettings(err error) *Problem {
@@ -79,87 +83,7 @@ func problemOf(err error) *Problem {
 	}
 	if rejected, ok := errors.AsType[*remote.RejectedError](err); ok {
 		return &Problem{Reason: "PushRejected", Stalled: true,
-			Message: rejection(rejected) + "; the work is kept, so allow the appliance to push there or choose another branch"}
+			Message: rejected.Error() + "; the work is kept, so allow the appliance to push there or choose another branch"}
 	}
 	return &Problem{Reason: "GitUnavailable", Message: err.Error()}
-}
-
-func rejection(err *remote.RejectedError) string {
-	return "the remote rejected the push: " + oneLine(err.Words)
-}
-
-// board is where lanes post their targets' status for others to read.
-type board struct {
-	onChange func()
-	// hurried is closed once pushes no longer wait for their interval.
-	hurried chan struct{}
-	hurry   func()
-	// inquiries has the chan inquiry of each running target's lane, by key.
-	inquiries sync.Map
-
-	mu        sync.Mutex
-	statuses  map[string]Status
-	suspended map[string]bool
-	posted    chan struct{} // closed and replaced at every post
-}
-
-func newBoard(onChange func()) *board {
-	b := &board{onChange: onChange, hurried: make(chan struct{}), posted: make(chan struct{})}
-	b.hurry = sync.OnceFunc(func() { close(b.hurried) })
-	return b
-}
-
-func (b *board) setTargets(targets []Target) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	statuses, suspended := map[string]Status{}, map[string]bool{}
-	for _, target := range targets {
-		status := b.statuses[target.Key]
-		if target.Suspend {
-			status.Problem = nil
-		}
-		statuses[target.Key], suspended[target.Key] = status, target.Suspend
-	}
-	b.statuses, b.suspended = statuses, suspended
-	b.announce()
-}
-
-func (b *board) announce() {
-	close(b.posted)
-	b.posted = make(chan struct{})
-}
-
-func (b *board) status(key string) Status {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.statuses[key]
-}
-
-// active returns the status of the targets that are not suspended, and a channel
-// that is closed at the next post.
-func (b *board) active() (map[string]Status, <-chan struct{}) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	active := map[string]Status{}
-	for key, status := range b.statuses {
-		if !b.suspended[key] {
-			active[key] = status
-		}
-	}
-	return active, b.posted
-}
-
-func (b *board) update(key string, change func(*Status)) {
-	b.mu.Lock()
-	old, wanted := b.statuses[key]
-	status := old
-	if wanted {
-		change(&status)
-		b.statuses[key] = status
-	}
-	b.announce()
-	b.mu.Unlock()
-	if b.onChange != nil && !reflect.DeepEqual(old, status) {
-		b.onChange()
-	}
 }

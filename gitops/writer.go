@@ -10,6 +10,7 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -22,6 +23,7 @@ import (
 
 // Options configures a Writer.
 type Options struct {
+	// Store is required. The Writer does not close it.
 	Store *store.Store
 	// Namespace is the one that documents without a namespace belong to.
 	Namespace string
@@ -37,7 +39,8 @@ type Options struct {
 	// DryRun receives each commit as a diff, in place of a push. The work still leaves the store.
 	DryRun io.Writer
 	// OnChange is called when a target's status has changed. It must not block.
-	OnChange   func()
+	OnChange func()
+	// Logger and Registerer may be nil, for no log and no metrics.
 	Logger     *slog.Logger
 	Registerer prometheus.Registerer
 }
@@ -79,7 +82,7 @@ func (w *Writer) SetTargets(targets []Target) {
 	w.wanted <- targets
 }
 
-// Status returns what is known of a target.
+// Status returns what is known of the target with that key.
 func (w *Writer) Status(key string) Status { return w.board.status(key) }
 
 // runningLane is the handle on a lane's goroutine.
@@ -88,7 +91,7 @@ type runningLane struct {
 	stop    func(keepCache bool)
 }
 
-// Run publishes until the context ends. Failures are retried and show in Status.
+// Run publishes until the context ends. Failures are retried and show in Status. It may be called once.
 func (w *Writer) Run(ctx context.Context) error {
 	running := map[laneKey]runningLane{}
 	var targets []Target
@@ -155,17 +158,18 @@ func (w *Writer) start(ctx context.Context, key laneKey, targets []Target) runni
 }
 
 // Drain waits, beside Run, until every target that is not suspended has published
-// its closed windows, or has failed. It returns the first failure. From then on
-// no push waits for its target's MinInterval.
+// its closed windows, or has failed. It returns the first failure, by the targets'
+// keys. From then on no push waits for its target's MinInterval.
 func (w *Writer) Drain(ctx context.Context) error {
 	w.board.hurry()
 	for {
 		statuses, changed := w.board.active()
 		var failure error
 		waiting := false
-		for key, status := range statuses {
+		for _, key := range slices.Sorted(maps.Keys(statuses)) {
+			status := statuses[key]
 			if problem := cmp.Or(status.Problem, status.PathProblem); problem != nil {
-				failure = problem
+				failure = cmp.Or[error](failure, problem)
 				continue
 			}
 			backlog, err := w.backlog(key)
