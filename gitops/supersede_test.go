@@ -146,6 +146,8 @@ func TestARefusedValueIsNotCreditedToWhoeverRenamesItsItem(t *testing.T) {
 	r.awaitRefusals(1)
 	r.stop()
 
+	// A retry may still be on its way through the server. With the branch moved, it cannot land once the hook is gone.
+	r.repo.Commit(t, "main", "Add notes", map[string]string{"NOTES.md": "x"})
 	r.repo.SetHook(t, "pre-receive", "")
 	r.queue(by("bob"), r.web("1", "nginx", hostEnv+", {name: PASS, value: hunter2}"))
 	r.start()
