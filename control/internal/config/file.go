@@ -2,19 +2,18 @@
 package config
 
 import (
-	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	kjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
@@ -58,25 +57,54 @@ func Parse(name string, content []byte, namespace string) (plan.Resources, error
 		dir: filepath.Dir(name), namespace: namespace, seen: map[string]bool{},
 		resources: plan.Resources{Source: plan.File, Data: map[plan.Ref]map[string][]byte{}},
 	}
-	documents := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(content)))
-	for number := 1; ; number++ {
-		document, err := documents.Read()
-		if errors.Is(err, io.EOF) {
-			return p.resources, nil
-		}
-		if err != nil {
-			err = errors.New("a line that starts with --- must hold nothing else")
-		} else {
-			err = p.add(document)
-		}
-		if err != nil {
-			return plan.Resources{}, fmt.Errorf("%s, document %d: %w", name, number, err)
+	if bytes.IndexByte(content, 0) >= 0 {
+		return plan.Resources{}, fmt.Errorf("%s is UTF-16, or no text at all; save it as UTF-8", name)
+	}
+	documents, err := split(string(content))
+	if err != nil {
+		return plan.Resources{}, fmt.Errorf("%s: %w", name, err)
+	}
+	for _, d := range documents {
+		if err := p.add(d); err != nil {
+			return plan.Resources{}, fmt.Errorf("%s, document at line %d: %w", name, d.line, err)
 		}
 	}
+	return p.resources, nil
 }
 
-func (p *parser) add(document []byte) error {
-	raw, err := yaml.YAMLToJSONStrict(document)
+// document is one document of a file, and the line on which it starts.
+type document struct {
+	text string
+	line int
+}
+
+var (
+	lineEnd = regexp.MustCompile(`\r\n?|\n`)
+	marker  = regexp.MustCompile(`^(?:---|\.\.\.)(?:$|[ \t]+(.*))`)
+)
+
+// split cuts at every marker, after any kind of line end, since the YAML library
+// reads the first document that it is given and drops the rest without a word.
+func split(content string) (documents []document, err error) {
+	lines := lineEnd.Split(strings.TrimPrefix(content, "\ufeff"), -1)
+	start := 0
+	for i, line := range lines {
+		found := marker.FindStringSubmatch(line)
+		if found == nil {
+			continue
+		}
+		if rest := found[1]; rest != "" && rest[0] != '#' {
+			return nil, fmt.Errorf("line %d starts with %s, and must hold nothing else", i+1, line[:3])
+		}
+		documents = append(documents, document{strings.Join(lines[start:i], "\n") + "\n", start + 1})
+		start = i + 1
+	}
+	return append(documents, document{strings.Join(lines[start:], "\n"), start + 1}), nil
+}
+
+func (p *parser) add(d document) error {
+	// The blank lines make the library count lines as the file does.
+	raw, err := yaml.YAMLToJSONStrict([]byte(strings.Repeat("\n", d.line-1) + d.text))
 	if err != nil {
 		return withoutValues(err)
 	}
@@ -170,6 +198,9 @@ func (p *parser) addData(h header, binary map[string][]byte, texts map[string]st
 // strictly decodes JSON in which every field is known, and then calls next.
 func strictly[T any](raw []byte, into *T, next func() error) error {
 	unknown, err := kjson.UnmarshalStrict(raw, into)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s must be %s", wrong.Field, shapeOf(wrong.Type))
+	}
 	if err != nil {
 		return errors.New(strings.TrimPrefix(err.Error(), "json: "))
 	}
@@ -179,6 +210,26 @@ func strictly[T any](raw []byte, into *T, next func() error) error {
 	return next()
 }
 
+// shapeOf says in the words of YAML what a field of this type holds.
+func shapeOf(t reflect.Type) string {
+	switch kind := t.Kind(); {
+	case t == reflect.TypeFor[v1alpha3.Duration]():
+		return "a duration with its unit, such as 5s"
+	case t == reflect.TypeFor[v1alpha3.LocalReference](), t == reflect.TypeFor[v1alpha3.ProviderReference]():
+		return "a reference, such as {name: NAME}"
+	case kind == reflect.String, t == reflect.TypeFor[[]byte]():
+		return "text; quote a value that looks like a number, true or false"
+	case kind == reflect.Bool:
+		return "true or false, without quotes"
+	case kind == reflect.Slice:
+		return "a list, such as [a, b]"
+	case kind == reflect.Struct, kind == reflect.Map:
+		return "a mapping, such as {key: value}"
+	default:
+		return "a whole number"
+	}
+}
+
 var (
 	yamlLine   = regexp.MustCompile(`line \d+: [a-z][-a-z ':,]*`)
 	yamlRepeat = regexp.MustCompile(`line \d+: key "[-\w./]*" already set`)
@@ -186,10 +237,11 @@ var (
 
 // withoutValues keeps of a YAML error only what cannot be the file's content, which may be a password.
 func withoutValues(err error) error {
-	for _, safe := range []*regexp.Regexp{yamlRepeat, yamlLine} {
-		if found := safe.FindString(err.Error()); found != "" {
-			return fmt.Errorf("it is not valid YAML: %s", strings.TrimSpace(found))
-		}
+	if found := yamlRepeat.FindString(err.Error()); found != "" {
+		return fmt.Errorf("it is not valid YAML: %s; remove one, or put --- between two resources", found)
+	}
+	if found := yamlLine.FindString(err.Error()); found != "" {
+		return fmt.Errorf("it is not valid YAML: %s; indent and separate with plain spaces, and quote odd values", strings.TrimSpace(found))
 	}
 	return errors.New("it is not valid YAML; check its indentation, and quote values that start with *, ! or &")
 }

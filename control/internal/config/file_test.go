@@ -32,11 +32,31 @@ func TestParse(t *testing.T) {
 	}
 }
 
+func TestNoDocumentIsDropped(t *testing.T) {
+	for _, separator := range []string{"---\n", "--- # next\n", "...\n", "...\n---\n"} {
+		for _, end := range []string{"\n", "\r\n", "\r"} {
+			content := "\ufeff---\n" + aSecret + "stringData:\n  a: |\n    ---\n    b\n" + separator + aProvider + "spec: {url: /a}"
+			got, err := Parse("c.yaml", []byte(strings.ReplaceAll(content, "\n", end)), "shop")
+			if value := string(got.Data[plan.Ref{Kind: plan.Secret, Name: "creds"}]["a"]); err != nil || len(got.Providers) != 1 || value != "---\nb\n" {
+				t.Errorf("%q with %q: %d providers, the value %q, %v", separator, end, len(got.Providers), value, err)
+			}
+		}
+	}
+}
+
 func TestFaultsAreNamedAndValuesAreNot(t *testing.T) {
 	for content, want := range map[string]string{
-		aSecret + "---\n" + aProvider + "spec: {url: a, secret: b}":             `c.yaml, document 2: GitProvider repo: unknown field "spec.secret"`,
+		aSecret + "---\n" + aProvider + "spec: {url: a, secret: b}":             `c.yaml, document at line 5: GitProvider repo: unknown field "spec.secret"`,
 		aProvider + "spec: {URL: a}":                                            `unknown field "spec.URL"`,
-		aProvider + "spec: {url: a, push: {minInterval: 5}}":                    "minInterval",
+		aProvider + "spec: {url: a, push: {minInterval: 5}}":                    "spec.push.minInterval must be a duration with its unit",
+		aProvider + "spec: {url: a, secretRef: hunter2}":                        "spec.secretRef must be a reference",
+		aProvider + "spec: {url: a, allowedBranches: main}":                     "spec.allowedBranches must be a list",
+		aProvider + "spec: {url: 1.10}":                                         "spec.url must be text",
+		aProvider + "spec: hunter2":                                             "spec must be a mapping",
+		aSecret + "immutable: 'true'":                                           "immutable must be true or false",
+		aSecret + aProvider:                                                     "put --- between two resources",
+		"---\n" + aSecret + "---\n" + aProvider + "spec:\n\turl: a":             "YAML: line 10:",
+		"\xff\xfea\x00:\x00":                                                    "save it as UTF-8",
 		aProvider + "spec: {url: 'ftp://me:hunter2@a/b'}":                       "spec.url",
 		aSecret + "---\n" + aSecret:                                             "defined twice",
 		aSecret + "stringData: {a: hunter2, a: hunter2}":                        `key "a" already set`,
