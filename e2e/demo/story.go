@@ -40,7 +40,7 @@ func (s *stage) printLog() {
 
 func (s *stage) printAccess() {
 	fmt.Print("\nEverything stays up until you press Ctrl-C. In another terminal, be one of:\n\n")
-	for _, user := range []string{"alice", "bob"} {
+	for _, user := range []string{"alice", "bob", lab.Admin} {
 		fmt.Printf("  export KUBECONFIG=%s  # %s\n", s.cluster.Kubeconfig(s.t, user, namespace), user)
 	}
 	fmt.Printf(`
