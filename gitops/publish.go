@@ -14,7 +14,7 @@ import (
 const (
 	// A push takes at most batchWindows, and no further window once it has batchChanges.
 	batchWindows = 500
-	batchChanges = 5000
+	batchChanges = 2000
 	// attemptLife is how long a push without an answer is believed able to land.
 	attemptLife = 10 * time.Minute
 )

@@ -29,6 +29,9 @@ func backlog(b *bench, rest func()) {
 	s.cutProfile()
 	peak, began := s.watchPeak(), time.Now()
 	s.server.SetDown(false)
+	for left := made; left > 0; left -= 10_000 { // each wait has its own deadline
+		s.await("the backlog shrinks", func(t report.Target) bool { return backlogOf(t) < left })
+	}
 	s.awaitContent()
 	b.memory("backlog", "Peak anonymous memory while they drain", peak(), peakLimit)
 	b.add(line{row: "backlog", work: "Time to drain, with up to 15 s of back-off", measured: brief(time.Since(began))})
