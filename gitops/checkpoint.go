@@ -11,7 +11,8 @@ import (
 
 const (
 	checkpointsTable store.Table[checkpoint] = "gitops/checkpoint" // under checkpointKey
-	checkpointKey                            = "target"
+
+	checkpointKey = "target"
 )
 
 // checkpoint is what an orderly stop leaves, so that the next start need neither read

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/reverser/reverser/gitops/internal/folder"
 	"github.com/reverser/reverser/internal/object"
 	"github.com/reverser/reverser/store"
 )
@@ -21,13 +22,7 @@ const (
 const substituteMark = "kustomize.toolkit.fluxcd.io/substitute"
 
 func (c *cause) String() string {
-	switch {
-	case c.File == "":
-		return c.Message
-	case c.Line == 0:
-		return c.File + ": " + c.Message
-	}
-	return fmt.Sprintf("%s:%d: %s", c.File, c.Line, c.Message)
+	return (&folder.Refusal{File: c.File, Line: c.Line, Message: c.Message}).Error()
 }
 
 func (s *subject) because(code, message string) *cause {
