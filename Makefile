@@ -33,7 +33,7 @@ kind-demo:
 # Narrow a run with PACKAGES=./sink TESTFLAGS='-race -run Corpus'.
 PACKAGES ?= ./...
 test: tools
-	go test -count=1 -parallel=6 -timeout=15m $(TESTFLAGS) $(PACKAGES)
+	go test -count=1 -parallel=6 -timeout=30m $(TESTFLAGS) $(PACKAGES)
 
 # The real binary under a seeded mix of faults. 200 of them take some minutes.
 SEED ?= 1

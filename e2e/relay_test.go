@@ -189,8 +189,9 @@ func TestTwoTeamsBehindOneRelay(t *testing.T) {
 			}
 		}
 	}
-	if metrics := getText(t, a.url(relay, "metrics-listen", "/metrics")); strings.Contains(metrics, "relay_dropped_total") ||
-		!strings.Contains(metrics, `gitopsreverser_relay_delivery_failures_total{route="`+a.namespace+`"}`) {
+	dropped := regexp.MustCompile(`(?m)^gitopsreverser_relay_dropped_total\S* [1-9]`)
+	failed := regexp.MustCompile(`(?m)^gitopsreverser_relay_delivery_failures_total\{route="` + a.namespace + `"\} [1-9]`)
+	if metrics := getText(t, a.url(relay, "metrics-listen", "/metrics")); dropped.MatchString(metrics) || !failed.MatchString(metrics) {
 		t.Errorf("metrics:\n%s", metrics)
 	}
 	if code := relay.Stop(t); code != 0 || strings.Contains(relay.Logs(), "token-of-") {
@@ -207,20 +208,6 @@ func postStatus(t *testing.T, client *http.Client, url string, body io.Reader) i
 	}
 	defer response.Body.Close()
 	return response.StatusCode
-}
-
-func getText(t *testing.T, url string) string {
-	t.Helper()
-	response, err := lab.HTTPClient(t, nil, nil).Get(url)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	if err != nil || response.StatusCode != http.StatusOK {
-		t.Fatalf("%s: %s, %v", url, response.Status, err)
-	}
-	return string(text)
 }
 
 // bomb is a start and then n times a text, as members of one gzip stream.

@@ -37,7 +37,9 @@ func stoppedRig(t *testing.T) *rig {
 	r.awaitDrift("ConfigMap/old")
 	r.stop()
 	c := r.next(configMaps, "unseen", "data: {a: c}")
-	r.update(func(tx *store.Tx) error { return store.LastSeen.Put(tx, "t", c.Object.Key(), store.Live{Content: c.After}) })
+	r.update(func(tx *store.Tx) error {
+		return store.LastSeen.Put(tx, "t", c.Object.Key(), store.Live{Content: c.After})
+	})
 	return r
 }
 
