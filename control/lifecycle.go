@@ -9,6 +9,7 @@ import (
 
 	"github.com/reverser/reverser/control/internal/kube"
 	"github.com/reverser/reverser/control/internal/plan"
+	"github.com/reverser/reverser/internal/report"
 	"github.com/reverser/reverser/store"
 	"github.com/reverser/reverser/watcher"
 )
@@ -64,11 +65,26 @@ func (l *loop) checkFlagsRule() {
 	}
 	// What the flags define comes first in a plan.
 	rule := l.plan.Rules[0]
-	verdict, _ := rule.Judge(l.observed[rule.Target.Key].Watch)
-	l.startup.listed = verdict.Problem == nil
-	if verdict.Problem != nil && verdict.Problem.Stalled {
+	watch := l.observed[rule.Target.Key].Watch
+	verdict, _ := rule.Judge(watch)
+	l.startup.listed = verdict.Problem == nil || !l.Once && workedBefore(watch, rule.Object.Name)
+	if !l.startup.listed && verdict.Problem.Stalled {
 		l.fatal = errors.New(verdict.Problem.Message)
 	}
+}
+
+// workedBefore says that a rule has stalled types, and that this store has listed each of them.
+// That is no mistake in the flags, and such a rule may have looked fine a moment earlier.
+func workedBefore(watch watcher.Status, rule string) (worked bool) {
+	for _, t := range watch.Types {
+		if t.Rule == rule && t.State == watcher.Stalled {
+			if !t.Synced {
+				return false
+			}
+			worked = true
+		}
+	}
+	return worked
 }
 
 func (l *loop) checkFlagsProvider() {
@@ -203,10 +219,16 @@ func (l *loop) summarize(drainErr error) error {
 			fail(kube.GitTarget, t.Object.Name, problem.Message)
 			continue
 		}
+		// An earlier run left these. Their audit events may still come, so they are not pushed without an author.
+		if n := l.windows.Status(t.Key).Waiting; n > 0 && !t.Object.Spec.Suspend {
+			fail(kube.GitTarget, t.Object.Name, report.Count(n, "change")+" cannot be pushed yet, for want of the audit events "+
+				"that name authors; run without --once, which takes them")
+			continue
+		}
 		l.printOutcome(t, o)
 		if n := o.Write.RefusalCount; n > 0 && len(o.Write.Refusals) > 0 {
 			first := o.Write.Refusals[0]
-			fail(kube.GitTarget, t.Object.Name, fmt.Sprintf("%s; the first: %s %s: %s", plan.Count(n, "refusal"), first.Object, first.File, first.Message))
+			fail(kube.GitTarget, t.Object.Name, fmt.Sprintf("%s; the first: %s %s: %s", report.Count(n, "refusal"), first.Object, first.File, first.Message))
 		}
 	}
 	for _, rule := range l.plan.Rules {
@@ -226,7 +248,7 @@ func (l *loop) printOutcome(t *plan.Target, o plan.Observed) {
 	case l.DryRun:
 		return // the output is the diff alone
 	case spec.Suspend:
-		outcome = "suspended, with " + plan.Count(int(o.Backlog.Records), "change") + " kept"
+		outcome = "suspended, with " + report.Count(o.Backlog.Records, "change") + " kept"
 	case o.Write.LastPush.After(l.startup.began):
 		outcome = "pushed " + o.Write.LastCommit + " to " + spec.Branch
 	default:

@@ -199,6 +199,26 @@ func TestAThousandRapidUpdatesKeepTheirAuthors(t *testing.T) {
 	}
 }
 
+func TestOnceFailsWhileAChangeWaitsForItsAuthor(t *testing.T) {
+	s := newSite(t)
+	s.audit.Hold()
+	s.start("shop", "--watch", "configmaps")
+	stamp(t, s.configMaps("alice"), "cart", "alice-1", true)
+	s.await("the change waits", func(t report.Target) bool { return t.AwaitingAuthor == 1 })
+	s.process.Kill()
+
+	once := lab.Appliance(t, slices.Concat(s.flags, []string{"--once", "--repo", s.repo.URL, "--path", "shop", "--watch", "configmaps"})...)
+	if code := once.Wait(t); code != 1 || once.Stdout() != "" || !strings.Contains(once.Logs(), "1 change cannot be pushed yet") {
+		t.Errorf("exit code %d, and it printed:\n%s%s", code, once.Stdout(), once.Logs())
+	}
+
+	s.start("shop", "--watch", "configmaps")
+	s.audit.Release()
+	if c := s.commits(1)[0]; c.Author != "alice" {
+		t.Errorf("%s is by %s", c.Subject, c.Author)
+	}
+}
+
 func TestWorkSurvivesAnOutageAndAKill(t *testing.T) {
 	s := newSite(t)
 	alice, bob := s.configMaps("alice"), s.configMaps("bob")
@@ -207,13 +227,13 @@ func TestWorkSurvivesAnOutageAndAKill(t *testing.T) {
 	stamp(t, alice, "cart", "alice-1", true)
 	stamp(t, bob, "cart", "bob-2", false)
 	stamp(t, bob, "menu", "bob-3", true)
-	s.await("the changes are stored", func(t report.Target) bool { return backlog(t) == 3 })
+	s.await("the changes are stored", func(t report.Target) bool { return t.Pending() == 3 })
 
 	s.process.Kill()
 	stamp(t, alice, "cart", "alice-4", false)
 	s.kubectl("carol", "delete", "cm", "menu")
 	s.start("shop", "--watch", "configmaps")
-	s.await("the missed changes are stored", func(t report.Target) bool { return backlog(t) == 5 })
+	s.await("the missed changes are stored", func(t report.Target) bool { return t.Pending() == 5 })
 	s.server.SetDown(false)
 
 	for _, c := range s.commits(5) {
