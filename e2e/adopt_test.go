@@ -72,7 +72,7 @@ func (s *site) adoptAndEdit(dir, path string) {
 	s.start(path, "--watch", adoptedTypes)
 	s.quiet()
 	s.editEach(objects)
-	if target := s.await("all is pushed", func(t report.Target) bool { return backlog(t) == 0 }); target.RefusalCount > 0 {
+	if target := s.await("all is pushed", func(t report.Target) bool { return t.Pending() == 0 }); target.RefusalCount > 0 {
 		s.Errorf("%s has refusals: %+v", path, target.Refusals)
 	}
 	s.process.Kill()

@@ -4,7 +4,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"strings"
@@ -67,22 +66,6 @@ func TestResourcesBecomeReadyAndMirror(t *testing.T) {
 	if code := p.Stop(t); code != 0 {
 		t.Errorf("exit code %d", code)
 	}
-}
-
-func (n *tenant) call(method, url, body string) (int, string) {
-	n.Helper()
-	request, err := http.NewRequestWithContext(n.Context(), method, url, strings.NewReader(body))
-	if err != nil {
-		n.Fatal(err)
-	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := (&http.Client{Timeout: lab.Patience}).Do(request)
-	if err != nil {
-		n.Fatal(err)
-	}
-	defer func() { _ = response.Body.Close() }()
-	answer, _ := io.ReadAll(response.Body)
-	return response.StatusCode, string(answer)
 }
 
 func TestWrongSetUpsStallWithTheirFixAndRecover(t *testing.T) {

@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -70,20 +68,9 @@ func (s *site) startWith(flags ...string) {
 // await waits until the status of the one target passes a check.
 func (s *site) await(what string, holds func(report.Target) bool) report.Target {
 	s.Helper()
-	var r report.Report
-	s.process.Await(s, func() error {
-		response, err := http.Get("http://" + s.statusAddress + "/api/v1/status")
-		if err != nil {
-			return err
-		}
-		defer func() { _ = response.Body.Close() }()
-		r = report.Report{}
-		if err := json.NewDecoder(response.Body).Decode(&r); err != nil || !r.Ready || len(r.Targets) != 1 || !holds(r.Targets[0]) {
-			return fmt.Errorf("waiting until %s (%v): %+v", what, err, r)
-		}
-		return nil
-	})
-	return r.Targets[0]
+	return awaitReportAt(s.T, s.process, "http://"+s.statusAddress+"/api/v1/status", what, func(r report.Report) bool {
+		return r.Ready && len(r.Targets) == 1 && holds(r.Targets[0])
+	}).Targets[0]
 }
 
 func (s *site) kubectl(user string, args ...string) string {
@@ -131,7 +118,7 @@ func (s *site) changedLines(revision string) (lines []string) {
 // quiet checks that nothing was committed: a later change has to be the next commit.
 func (s *site) quiet() {
 	s.Helper()
-	s.await("the backlog is empty", func(t report.Target) bool { return backlog(t) == 0 })
+	s.await("the backlog is empty", func(t report.Target) bool { return t.Pending() == 0 })
 	name := fmt.Sprint("marker-", s.read)
 	s.kubectl("carol", "create", "configmap", name)
 	if c := s.commits(1)[0]; c.Subject != "Add ConfigMap "+name {
@@ -151,11 +138,4 @@ func (s *site) awaitDefaultAccount() {
 		_, err := s.cluster.KubectlCommand(s, lab.Admin, s.namespace, "get", "serviceaccount", "default").Output()
 		return err
 	})
-}
-
-func backlog(t report.Target) int64 {
-	if t.Backlog == nil {
-		return 0
-	}
-	return t.Backlog.Changes
 }

@@ -72,7 +72,7 @@ func TestMetricsAreAsDocumented(t *testing.T) {
 		served := map[string]string{}
 		expositions = nil
 		for _, p := range []*lab.Process{s.process, relay} {
-			expositions = append(expositions, statusGet(t, (&tenant{T: t}).url(p, "metrics-listen", "/metrics")))
+			expositions = append(expositions, getText(t, (&tenant{T: t}).url(p, "metrics-listen", "/metrics")))
 			maps.Copy(served, servedMetrics(expositions[len(expositions)-1]))
 		}
 		var differences []string

@@ -23,20 +23,6 @@ import (
 	"github.com/reverser/reverser/internal/report"
 )
 
-func statusGet(t *testing.T, address string) string {
-	t.Helper()
-	response, err := http.Get(address)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = response.Body.Close() }()
-	body, err := io.ReadAll(response.Body)
-	if err != nil || response.StatusCode != http.StatusOK {
-		t.Fatalf("GET %s: %s, %v: %s", address, response.Status, err, body)
-	}
-	return string(body)
-}
-
 // chromium runs the browser, which can reach nothing but loopback. Its log has the page's console.
 func chromium(t *testing.T, args ...string) (stdout, log string) {
 	t.Helper()
@@ -85,7 +71,7 @@ func TestStatusPageShowsMarkupAsText(t *testing.T) {
 
 	// The browser's first answer is from before the save, so only a refresh can show that.
 	page := "/?object=" + url.QueryEscape("role/"+name)
-	before := statusGet(t, "http://"+s.statusAddress+page)
+	before := getText(t, "http://"+s.statusAddress+page)
 	s.startWaitingSave(message)
 	var first sync.Once
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.statusAddress})
@@ -118,7 +104,7 @@ func TestStatusPageShowsMarkupAsText(t *testing.T) {
 	if t.Failed() {
 		t.Log(dom)
 	}
-	if text := statusGet(t, "http://"+s.statusAddress+"/?object="+url.QueryEscape(user)); !strings.Contains(html.UnescapeString(text), "marquee") || strings.Contains(text, "<marquee") {
+	if text := getText(t, "http://"+s.statusAddress+"/?object="+url.QueryEscape(user)); !strings.Contains(html.UnescapeString(text), "marquee") || strings.Contains(text, "<marquee") {
 		t.Errorf("a bad question does not come back as text:\n%s", text)
 	}
 }
@@ -141,7 +127,7 @@ func (s *site) startWaitingSave(message string) {
 // look checks what the page says. If STATUS_SCREENSHOTS names a folder, it also leaves pictures there.
 func look(t *testing.T, state, address string, texts ...string) {
 	t.Helper()
-	page := statusGet(t, address)
+	page := getText(t, address)
 	for _, text := range texts {
 		if !strings.Contains(page, text) {
 			t.Errorf("the %s page lacks %q:\n%s", state, text, page)
@@ -172,7 +158,7 @@ func TestStatusPageWhenHealthyAndTroubled(t *testing.T) {
 	s.kubectl("carol", "scale", "deployment", "web", "--replicas=3")
 	s.patchCart("bob", "limit", "20")
 	s.await("all is pushed", func(t report.Target) bool {
-		return len(t.Commits) == 4 && backlog(t) == 0 && t.Health().Level == report.Good
+		return len(t.Commits) == 4 && t.Pending() == 0 && t.Health().Level == report.Good
 	})
 	look(t, "healthy", address+"?object=deploy/web", "All is well", "Mirrored", "<bdi>carol</bdi>", "exact evidence", "0 of 3")
 
@@ -186,6 +172,6 @@ func TestStatusPageWhenHealthyAndTroubled(t *testing.T) {
 	s.server.SetDown(true)
 	s.patchCart("bob", "limit", "40")
 	s.startWaitingSave("Raise the prices")
-	s.await("the push fails", func(t report.Target) bool { return t.Health().Reason == "GitUnavailable" && backlog(t) > 0 })
+	s.await("the push fails", func(t report.Target) bool { return t.Health().Reason == "GitUnavailable" && t.Pending() > 0 })
 	look(t, "troubled", address, "Needs attention", "GitUnavailable", "<del>- eu-west</del><ins>&#43; us-east</ins>", "author unresolved", "Raise the prices", "oldest ")
 }

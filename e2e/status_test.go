@@ -93,7 +93,7 @@ func TestStatusExplainsAnObject(t *testing.T) {
 	s.patchCart("alice", "region", "us-east")
 	s.ask("cm/cart", 1, "Refused", "data.region: shop/cart.yaml:9", "Edited by: alice", "- eu-west + us-east", "Next step")
 	all := awaitStatus(t, 1, []string{"--address", s.statusAddress, "-o", "json"}, `"refusalCount": 1`)
-	metrics := statusGet(t, (&tenant{T: t}).url(s.process, "metrics-listen", "/metrics"))
+	metrics := getText(t, (&tenant{T: t}).url(s.process, "metrics-listen", "/metrics"))
 	if strings.Contains(all+metrics+s.process.Logs(), "us-east") {
 		t.Error("the refused value is in the status, the metrics or the log")
 	}
@@ -173,13 +173,13 @@ func TestStatusFromClusterResources(t *testing.T) {
 	awaitStatus(t, 1, port, "NotMirrored", "match the selector of no rule")
 
 	metrics := n.url(p, "metrics-listen", "/metrics")
-	if text := statusGet(t, metrics); !strings.Contains(text, `gitopsreverser_refusals{target="shop"} 1`) {
+	if text := getText(t, metrics); !strings.Contains(text, `gitopsreverser_refusals{target="shop"} 1`) {
 		t.Fatalf("the refusal is not counted in\n%s", text)
 	}
 	n.remove("WatchRule", "shop")
 	n.remove("GitTarget", "shop")
 	p.Await(t, func() error {
-		if text := statusGet(t, metrics); strings.Contains(text, `="shop"`) {
+		if text := getText(t, metrics); strings.Contains(text, `="shop"`) {
 			return fmt.Errorf("the deleted target still has series:\n%s", text)
 		}
 		return nil
@@ -195,7 +195,7 @@ func TestStatusHidesWhatWasRefusedBeforeItsTypeWasSensitive(t *testing.T) {
 	s.process = lab.Appliance(t, append(s.flags, "--repo", s.repo.URL, "--path", "shop", "--additional-sensitive-resources", "configmaps")...)
 	answer := s.ask("cm/cart", 1, "Refused", "data.region")
 	s.await("the refusal is listed", func(t report.Target) bool { return t.RefusalCount == 1 })
-	if page := statusGet(t, "http://"+s.statusAddress+"/?object=cm/cart"); !strings.Contains(page, "Refused edits") || strings.Contains(answer+page, "us-east") {
+	if page := getText(t, "http://"+s.statusAddress+"/?object=cm/cart"); !strings.Contains(page, "Refused edits") || strings.Contains(answer+page, "us-east") {
 		t.Errorf("want the refusal without its value:\n%s\n%s", answer, page)
 	}
 }

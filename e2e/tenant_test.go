@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
-	"net/http"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -191,19 +189,7 @@ func (n *tenant) url(p *lab.Process, flag, path string) string {
 
 func (n *tenant) awaitReport(p *lab.Process, what string, holds func(report.Report) bool) {
 	n.Helper()
-	url := n.url(p, "status-listen", "/api/v1/status")
-	p.Await(n, func() error {
-		response, err := http.Get(url)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = response.Body.Close() }()
-		var r report.Report
-		if err := json.NewDecoder(response.Body).Decode(&r); err != nil || !holds(r) {
-			return fmt.Errorf("waiting until %s (%v): %+v", what, err, r)
-		}
-		return nil
-	})
+	awaitReportAt(n.T, p, n.url(p, "status-listen", "/api/v1/status"), what, holds)
 }
 
 func (n *tenant) awaitEvent(name, reason string) {

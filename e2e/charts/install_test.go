@@ -209,9 +209,7 @@ func (m *team) movesBetweenModes(t *testing.T) {
 
 func backlog(status report.Report) (changes int64) {
 	for _, target := range status.Targets {
-		if target.Backlog != nil {
-			changes += target.Backlog.Changes
-		}
+		changes += target.Pending()
 	}
 	return changes
 }

@@ -1,7 +1,6 @@
 package lab
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -17,6 +16,8 @@ const (
 	maxMetadataNamespaces = 500
 	// retrySpan is how long the API server keeps trying to deliver a batch.
 	retrySpan = 93 * time.Second
+	// firstBackoff is far below the API server's 10 s, to keep tests short.
+	firstBackoff = 200 * time.Millisecond
 )
 
 func metadataNamespace(n int) string { return fmt.Sprintf("metadata-%d", n) }
@@ -86,13 +87,13 @@ type AuditRoute struct {
 	ctx     context.Context
 	senders sync.WaitGroup
 
-	mu                        sync.Mutex
-	delay, batchWait, backoff time.Duration
-	holding, dropping         bool
-	pending                   []string
-	flushing                  bool // a goroutine is waiting to send what is pending
-	seen                      []string
-	delivered                 int
+	mu                sync.Mutex
+	delay, batchWait  time.Duration
+	holding, dropping bool
+	pending           []string
+	flushing          bool // a goroutine is waiting to send what is pending
+	seen              []string
+	delivered         int
 }
 
 // Audit sends a namespace's audit events to a webhook from now until t ends.
@@ -129,10 +130,6 @@ func (r *AuditRoute) SetDelay(d time.Duration) { r.locked(func() { r.delay = d }
 
 // SetBatchWait collects events for that long before they are sent, on top of the API server's own wait.
 func (r *AuditRoute) SetBatchWait(d time.Duration) { r.locked(func() { r.batchWait = d }) }
-
-// SetBackoff sets the first pause after a failure. It is 200 ms, to keep tests
-// short. The API server's own 10 s gives its five attempts.
-func (r *AuditRoute) SetBackoff(d time.Duration) { r.locked(func() { r.backoff = d }) }
 
 // SetDropping says whether events that reach the lab from now on are lost. They
 // come a moment after their request, so [AuditRoute.AwaitEvent] before switching.
@@ -191,7 +188,7 @@ func (r *AuditRoute) schedule() {
 		return
 	}
 	r.flushing = true
-	batchWait, delay, backoff := r.batchWait, r.delay, cmp.Or(r.backoff, 200*time.Millisecond)
+	batchWait, delay := r.batchWait, r.delay
 	r.senders.Go(func() {
 		r.sleep(batchWait)
 		var batch []string
@@ -201,17 +198,17 @@ func (r *AuditRoute) schedule() {
 			}
 		})
 		if len(batch) > 0 && r.sleep(delay) {
-			r.send(batch, backoff)
+			r.send(batch)
 		}
 	})
 }
 
-func (r *AuditRoute) send(batch []string, backoff time.Duration) {
+func (r *AuditRoute) send(batch []string) {
 	post := request{
 		ctx: r.ctx, method: http.MethodPost, url: r.webhook.URL + "?timeout=30s", token: r.webhook.Token,
 		body: `{"kind":"EventList","apiVersion":"audit.k8s.io/v1","metadata":{},"items":[` + strings.Join(batch, ",") + "]}",
 	}
-	for start := time.Now(); exchange(r.client, post) != nil; backoff = backoff * 3 / 2 {
+	for start, backoff := time.Now(), firstBackoff; exchange(r.client, post) != nil; backoff = backoff * 3 / 2 {
 		if time.Since(start)+backoff > retrySpan || !r.sleep(backoff) {
 			return
 		}

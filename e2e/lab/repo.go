@@ -3,7 +3,6 @@ package lab
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -93,21 +92,6 @@ type Change struct {
 func (r *Repo) Commit(t T, branch, message string, files map[string]string) string {
 	t.Helper()
 	return r.Apply(t, Change{Branch: branch, Message: message, Files: files})
-}
-
-// CommitDir commits a copy of a folder under a path of the repository.
-func (r *Repo) CommitDir(t T, branch, path, dir string) string {
-	t.Helper()
-	files := map[string]string{}
-	must(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() {
-			return err
-		}
-		data, err := os.ReadFile(filepath.Join(dir, name))
-		files[filepath.Join(path, name)] = string(data)
-		return err
-	}))
-	return r.Commit(t, branch, "Add "+filepath.Base(dir), files)
 }
 
 // Apply makes a commit and returns its id. If a push gets in first, it goes on top of that.
