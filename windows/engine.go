@@ -59,15 +59,14 @@ func New(opts Options) (*Engine, error) {
 	if opts.Store == nil {
 		return nil, errors.New("windows need a store")
 	}
-	if min(opts.Grace, opts.FactTTL, opts.ClockSkew) < 0 {
-		return nil, errors.New("the attribution grace, TTL and clock skew cannot be negative; give durations such as 3s")
+	if min(opts.Grace, opts.FactTTL) < 0 {
+		return nil, errors.New("the attribution grace and TTL cannot be negative; give durations such as 3s")
 	}
 	if opts.DefaultCloseDelay < 0 || opts.DefaultCloseDelay > maxTimer {
 		return nil, fmt.Errorf("the default close delay is %s; choose one from 0s to 5m", opts.DefaultCloseDelay)
 	}
 	opts.Grace = cmp.Or(opts.Grace, defaultGrace)
 	opts.FactTTL = max(cmp.Or(opts.FactTTL, defaultFactTTL), opts.Grace)
-	opts.ClockSkew = cmp.Or(opts.ClockSkew, defaultClockSkew)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	if opts.Now == nil {
 		opts.Now = time.Now
@@ -218,7 +217,7 @@ func (e *Engine) Submit(r Request) (RequestStatus, error) {
 	if status, known, err := e.Request(r.ID); known || err != nil {
 		return status, err
 	}
-	if err := r.Validate(); err != nil {
+	if err := r.validate(); err != nil {
 		return RequestStatus{}, err
 	}
 	var status RequestStatus

@@ -179,7 +179,7 @@ func (s *step) keysByTime(object string, from, to time.Time, limit int) (keys []
 func (s *step) audited(ref store.Ref, w Write, since time.Time) bool {
 	object := ref.Key()
 	if w.ResourceVersion != "" && s.hasFact(object+byVersion+w.ResourceVersion+end) ||
-		len(s.keysByTime(object, since, s.now.Add(s.opts.ClockSkew), 0)) > 0 {
+		len(s.keysByTime(object, since, s.now.Add(clockSkew), 0)) > 0 {
 		return true
 	}
 	found := false

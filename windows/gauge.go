@@ -8,6 +8,9 @@ import (
 )
 
 const (
+	// clockSkew is how far the API server's clock is assumed to be from this one, at most.
+	clockSkew = 100 * time.Millisecond
+
 	// Until warmDeliveries have been measured, the lag is taken to be at least
 	// coldLag, the batch wait that the documented API server settings use.
 	coldLag        = time.Second
@@ -59,7 +62,7 @@ func (s *step) measure(arrived []store.Fact) {
 	regular := false
 	for _, f := range arrived {
 		lag := f.Received.Sub(f.Ended)
-		if -lag > s.opts.ClockSkew {
+		if -lag > clockSkew {
 			g.Ahead.raise(s.now, -lag)
 		}
 		// A fact that had to wait for a restart says nothing of the usual lag.
@@ -81,7 +84,7 @@ func (s *step) measure(arrived []store.Fact) {
 
 // calibrate compares the clocks on a change whose request is beyond doubt.
 func (s *step) calibrate(c evidence.Change, f store.Fact) {
-	if ahead := f.Began.Sub(c.Seen); ahead > s.opts.ClockSkew {
+	if ahead := f.Began.Sub(c.Seen); ahead > clockSkew {
 		s.audit.Ahead.raise(s.now, ahead)
 	}
 	if late := c.Seen.Sub(f.Ended); c.Origin == store.Watched && late > evidence.MinReach/2 {
@@ -90,7 +93,7 @@ func (s *step) calibrate(c evidence.Change, f store.Fact) {
 }
 
 func (s *step) clock() evidence.Clock {
-	c := evidence.Clock{Skew: s.opts.ClockSkew, Reach: min(max(evidence.MinReach, 2*s.audit.Late.recent(s.now)), maxReach)}
+	c := evidence.Clock{Skew: clockSkew, Reach: min(max(evidence.MinReach, 2*s.audit.Late.recent(s.now)), maxReach)}
 	if ahead := s.audit.Ahead.recent(s.now); ahead > 0 {
 		// The measure is short by however long the fact took to arrive.
 		c.Skew, c.Broken = c.Skew+ahead+coldLag, true

@@ -272,10 +272,13 @@ func (s *step) notObserved(t *target, sv *save, w Write) string {
 
 func plural(kind string) string {
 	kind = strings.ToLower(kind)
+	endsIn := func(suffixes ...string) bool {
+		return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(kind, suffix) })
+	}
 	switch {
-	case strings.HasSuffix(kind, "s"):
+	case endsIn("s", "x", "ch", "sh"):
 		return kind + "es"
-	case strings.HasSuffix(kind, "y"):
+	case endsIn("y") && !endsIn("ay", "ey", "oy", "uy"):
 		return kind[:len(kind)-1] + "ies"
 	default:
 		return kind + "s"

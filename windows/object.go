@@ -33,7 +33,7 @@ func (e *Engine) Object(key string, ref store.Ref) (status ObjectStatus, err err
 			var err error
 			_, status.Closed, err = store.Outbox.Get(tx, key, closed.Order)
 			s.check(err)
-			w = window{ID: closed.ID, Owner: last.Owner, Opened: last.Seen}
+			w = window{Owner: last.Owner, Opened: last.Seen}
 		}
 		if open || status.Closed {
 			status.Window = new(w.describe())
@@ -55,7 +55,7 @@ func (s *step) unread(key string, ref store.Ref) (found bool) {
 
 func (w *window) describe() OpenWindow {
 	return OpenWindow{
-		ID: w.ID, Author: w.Owner.Actor.Username, Unresolved: w.Owner.Unresolved, Sync: w.Owner.Sync,
+		Author: w.Owner.Actor.Username, Unresolved: w.Owner.Unresolved, Sync: w.Owner.Sync,
 		Sealed: w.Sealed, Saved: w.Claim != nil, Changes: len(w.members), Opened: w.Opened,
 	}
 }

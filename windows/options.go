@@ -19,7 +19,6 @@ import (
 const (
 	defaultGrace       = 3 * time.Second
 	defaultFactTTL     = 10 * time.Minute
-	defaultClockSkew   = 100 * time.Millisecond
 	defaultMaxDuration = time.Minute
 	defaultWaitTimeout = 10 * time.Second
 )
@@ -37,8 +36,6 @@ type Options struct {
 	FactTTL time.Duration
 	// DefaultCloseDelay applies to a save that sets no timers. Zero means no delay.
 	DefaultCloseDelay time.Duration
-	// ClockSkew is how far the API server's clock may be from this one. Zero means 100 ms.
-	ClockSkew time.Duration
 	// Now is the clock. Nil means time.Now.
 	Now func() time.Time
 
@@ -97,7 +94,6 @@ type Status struct {
 
 // OpenWindow describes a window that is not yet handed to the writer.
 type OpenWindow struct {
-	ID string
 	// Author is a username. It is empty for the committer and for unresolved changes.
 	Author                          string
 	Unresolved, Sync, Sealed, Saved bool
@@ -116,9 +112,4 @@ type TypeStatus struct {
 	// Type is a [store.Type.Key].
 	Type                 string
 	Resolved, Unresolved int
-}
-
-// UnresolvedShare is the part of the type's changes that got no author, from 0 to 1.
-func (t TypeStatus) UnresolvedShare() float64 {
-	return float64(t.Unresolved) / float64(max(1, t.Resolved+t.Unresolved))
 }

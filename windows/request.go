@@ -53,8 +53,8 @@ type Write struct {
 	ResourceVersion string `json:"resourceVersion,omitempty"`
 }
 
-// Validate says what is wrong with a request. It does not look at ID.
-func (r Request) Validate() error {
+// validate says what is wrong with a request. It does not look at ID.
+func (r Request) validate() error {
 	switch {
 	case r.Target == "":
 		return errors.New("the save names no target; set gitTargetRef.name")

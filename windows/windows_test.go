@@ -266,7 +266,7 @@ func TestATypeWithoutFactsIsReported(t *testing.T) {
 	wantAdvice(t, r, "Changes to configmaps never get audit events. Add a rule")
 	r.lag = 0
 	r.seed("d")
-	if status := r.engine.Status(scope); len(status.Advice) != 0 || status.Types[0].UnresolvedShare() != 0.75 {
+	if status := r.engine.Status(scope); len(status.Advice) != 0 || status.Types[0].Resolved != 1 || status.Types[0].Unresolved != 3 {
 		t.Errorf("the status is %+v", status)
 	}
 }
