@@ -22,7 +22,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
-	"k8s.io/klog/v2"
 
 	"github.com/reverser/reverser/internal/openapi"
 	"github.com/reverser/reverser/store"
@@ -85,11 +84,7 @@ type Watcher struct {
 	launch func(*feed)
 }
 
-// silenceClientGo keeps client-go's transport from writing its own log lines to stderr.
-var silenceClientGo = sync.OnceFunc(func() { klog.SetSlogLogger(slog.New(slog.DiscardHandler)) })
-
-// New makes a Watcher. It does not contact the API server. It silences klog,
-// client-go's logger, for the whole process.
+// New makes a Watcher. It does not contact the API server.
 func New(opts Options) (*Watcher, error) {
 	if opts.Store == nil || opts.Config == nil {
 		return nil, errors.New("a watcher needs a store and an API server's configuration")
@@ -97,7 +92,6 @@ func New(opts Options) (*Watcher, error) {
 	if len(validation.IsDNS1123Label(opts.Namespace)) > 0 {
 		return nil, fmt.Errorf("%q is not a namespace's name, which has up to 63 lower-case letters, digits and dashes; choose one with --namespace", opts.Namespace)
 	}
-	silenceClientGo()
 	c, err := newClient(opts.Config, opts.Namespace)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the API server's configuration: %w; check the kubeconfig", err)
