@@ -16,12 +16,10 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/client-go/rest"
 
 	"github.com/reverser/reverser/control/internal/kube"
 	"github.com/reverser/reverser/control/internal/page"
@@ -31,65 +29,6 @@ import (
 	"github.com/reverser/reverser/watcher"
 	"github.com/reverser/reverser/windows"
 )
-
-// Options configures an appliance. Config, Namespace and DataDir are required.
-type Options struct {
-	Config    *rest.Config
-	Namespace string
-	// DataDir holds the store and the Git cache.
-	DataDir string
-
-	// Shorthand and ConfigFile define resources beside those in the cluster.
-	Shorthand  Shorthand
-	ConfigFile string
-
-	// Once syncs, pushes and returns. It opens no listener.
-	Once bool
-	// DryRun prints commits in place of pushing them. It leaves DataDir alone and writes nothing to the cluster.
-	DryRun bool
-	// Out receives a dry run's diffs, and the result of Once.
-	Out io.Writer
-
-	// Sink is where audit events and admission reviews arrive.
-	Sink SinkOptions
-	// Grace, FactTTL and DefaultCloseDelay are as in [windows.Options].
-	Grace, FactTTL, DefaultCloseDelay time.Duration
-	// MetricsAddress and StatusAddress are where to listen, if anywhere. The latter must be on loopback.
-	MetricsAddress, StatusAddress string
-
-	// DefaultKnownHosts names the ConfigMap with the SSH host keys of providers that have none of their own.
-	DefaultKnownHosts string
-	// AllowMissingKnownHosts accepts any SSH host when no source has host keys.
-	AllowMissingKnownHosts bool
-	// SensitiveResources are treated like Secrets.
-	SensitiveResources []string
-	// OwnSecrets are never mirrored, like those that providers and targets name.
-	OwnSecrets []string
-
-	// Version is reported in the status and the metrics.
-	Version string
-	Logger  *slog.Logger
-}
-
-// Shorthand defines one provider, target and rule, all named "default", if Repo is set.
-type Shorthand struct {
-	Repo, Branch, Path string
-	// GitSecret names the Secret with the credentials.
-	GitSecret string
-	// Watch lists types as kubectl spells them. None means the common ones.
-	Watch        []string
-	CommitWindow time.Duration
-}
-
-// SinkOptions says which sources of identity are on, and how their senders are trusted.
-// The listener opens only if one is on.
-type SinkOptions struct {
-	// Attribution takes audit events. SubmitterCapture takes admission reviews.
-	Attribution, SubmitterCapture bool
-	Address                       string
-	// All files are read again when they change.
-	CertFile, KeyFile, ClientCAFile, TokenFile, AdmissionTokenFile string
-}
 
 const (
 	// drainTime and farewellTime fit into the 30 s that a pod is given to stop.
@@ -118,6 +57,25 @@ type appliance struct {
 	inbox, saveInbox *inbox
 	report           atomic.Pointer[report.Report]
 	trend            atomic.Pointer[page.Trend]
+}
+
+// damageGap is the least time between two new stores. A disk that damages them
+// faster ends the process, so that it does not fill up with files set aside.
+const damageGap = 10 * time.Minute
+
+// Run runs an appliance until ctx ends, and then pushes what it can within half a
+// minute. It fails on a mistake at the start, and under Once on anything that keeps
+// work from Git. An outage does not stop it. When its store turns out to be damaged,
+// it starts over with a new one.
+func Run(ctx context.Context, opts Options) error {
+	var damaged time.Time
+	for {
+		err := runOnOneStore(ctx, opts)
+		if !errors.Is(err, store.ErrDamaged) || ctx.Err() != nil || time.Since(damaged) < damageGap {
+			return err
+		}
+		damaged = time.Now()
+	}
 }
 
 func runOnOneStore(ctx context.Context, opts Options) (err error) {
@@ -246,35 +204,12 @@ func (a *appliance) run(ctx context.Context, local localSources) error {
 	return err
 }
 
-// partFailure is the error of a part that should have run until it was stopped.
-type partFailure struct{ error }
-
-// group is goroutines that stop together, when told to and not when the appliance's context ends.
-type group struct {
-	ctx     context.Context
-	cancel  context.CancelFunc
-	fail    context.CancelCauseFunc
-	running sync.WaitGroup
-}
-
-func newGroup(ctx context.Context, fail context.CancelCauseFunc) *group {
-	g := &group{fail: fail}
-	g.ctx, g.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	return g
-}
-
-func (g *group) start(fn func(context.Context)) { g.running.Go(func() { fn(g.ctx) }) }
-
-// run starts a part whose failure ends the appliance.
-func (g *group) run(part func(context.Context) error) {
-	g.start(func(ctx context.Context) {
-		if err := part(ctx); err != nil && ctx.Err() == nil {
-			g.fail(partFailure{err})
-		}
-	})
-}
-
-func (g *group) stop() {
-	g.cancel()
-	g.running.Wait()
+// awaitDamage is a part that fails with the store.
+func (a *appliance) awaitDamage(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-a.store.Damaged():
+		return a.store.Damage()
+	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/reverser/reverser/control/internal/kube"
 	"github.com/reverser/reverser/control/internal/plan"
+	"github.com/reverser/reverser/internal/report"
 	"github.com/reverser/reverser/store"
 )
 
@@ -69,7 +70,7 @@ func Doctor(ctx context.Context, opts Options) (healthy bool, err error) {
 	if d.examine(ctx); ctx.Err() != nil {
 		return false, errors.New("interrupted before all checks were made")
 	}
-	_, err = fmt.Fprintf(d.Out, "\n%d passed, %d failed, %s, %d not checked\n", d.counts[passed], d.counts[failed], plan.Count(d.counts[warned], "warning"), d.counts[skipped])
+	_, err = fmt.Fprintf(d.Out, "\n%d passed, %d failed, %s, %d not checked\n", d.counts[passed], d.counts[failed], report.Count(d.counts[warned], "warning"), d.counts[skipped])
 	return d.counts[failed] == 0, err
 }
 
@@ -175,7 +176,7 @@ func (d *doctor) checkPlan() {
 		}
 	}
 	if d.counts[failed] == before {
-		d.say(passed, "config", "%s, %s, %s", plan.Count(len(d.plan.Providers), "provider"), plan.Count(len(d.plan.Targets), "target"), plan.Count(len(d.plan.Rules), "rule"))
+		d.say(passed, "config", "%s, %s, %s", report.Count(len(d.plan.Providers), "provider"), report.Count(len(d.plan.Targets), "target"), report.Count(len(d.plan.Rules), "rule"))
 	}
 }
 

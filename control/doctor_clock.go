@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// toleratedSkew is what the windows assume by default.
+	// toleratedSkew is what the windows assume.
 	toleratedSkew = 100 * time.Millisecond
 	// clockPoll does not divide a second, so that each tick is met at another phase.
 	clockPoll = 23 * time.Millisecond

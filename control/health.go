@@ -1,42 +1,11 @@
 package control
 
 import (
-	"context"
-	"errors"
 	"time"
 
 	"github.com/reverser/reverser/control/internal/plan"
 	"github.com/reverser/reverser/store"
 )
-
-// damageGap is the least time between two new stores. A disk that damages them
-// faster ends the process, so that it does not fill up with files set aside.
-const damageGap = 10 * time.Minute
-
-// Run runs an appliance until ctx ends, and then pushes what it can within half a
-// minute. It fails on a mistake at the start, and under Once on anything that keeps
-// work from Git. An outage does not stop it. When its store turns out to be damaged,
-// it starts over with a new one.
-func Run(ctx context.Context, opts Options) error {
-	var damaged time.Time
-	for {
-		err := runOnOneStore(ctx, opts)
-		if !errors.Is(err, store.ErrDamaged) || ctx.Err() != nil || time.Since(damaged) < damageGap {
-			return err
-		}
-		damaged = time.Now()
-	}
-}
-
-// awaitDamage is a part that fails with the store.
-func (a *appliance) awaitDamage(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return nil
-	case <-a.store.Damaged():
-		return a.store.Damage()
-	}
-}
 
 // outboxHead is the window that a target's writer has to push next, and since when.
 type outboxHead struct {

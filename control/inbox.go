@@ -2,7 +2,6 @@ package control
 
 import (
 	"context"
-	"slices"
 	"sync"
 )
 
@@ -45,26 +44,4 @@ func (i *inbox) deliver() {
 	for _, fn := range waiting {
 		fn()
 	}
-}
-
-// tasks keeps one goroutine running for each of a changing set of keys.
-type tasks[K comparable] map[K]context.CancelFunc
-
-// keep starts the wanted tasks and stops the others, whose keys it returns.
-func (t tasks[K]) keep(g *group, wanted []K, task func(context.Context, K)) (stopped []K) {
-	for key, cancel := range t {
-		if !slices.Contains(wanted, key) {
-			cancel()
-			delete(t, key)
-			stopped = append(stopped, key)
-		}
-	}
-	for _, key := range wanted {
-		if t[key] == nil {
-			ctx, cancel := context.WithCancel(g.ctx)
-			t[key] = cancel
-			g.running.Go(func() { task(ctx, key) })
-		}
-	}
-	return stopped
 }

@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-
+	"github.com/reverser/reverser/internal/probes"
 	"github.com/reverser/reverser/internal/report"
 	"github.com/reverser/reverser/sink"
 )
@@ -53,7 +51,9 @@ func (a *appliance) listen(g *group) (servers []*http.Server, err error) {
 		g.run(func(ctx context.Context) error { return intake.Serve(ctx, sinkPort) })
 	}
 	if metricsPort != nil {
-		servers = append(servers, a.serve(g, "metrics-listen", metricsPort, a.probes()))
+		// The probes never depend on Git: a pod that is not ready gets no audit events, and one that is not healthy is killed.
+		ready := func() bool { return a.report.Load().Ready }
+		servers = append(servers, a.serve(g, "metrics-listen", metricsPort, probes.Handler(a.registry, ready, "starting")))
 	}
 	if localPort != nil {
 		port := statusPort{namespace: a.Namespace, report: a.reportWith(intake), trend: a.trend.Load, lookUp: a.lookUp, saver: a.windows, stopping: g.ctx}
@@ -119,19 +119,4 @@ func stopServers(ctx context.Context, servers []*http.Server) {
 			_ = server.Close()
 		}
 	}
-}
-
-// probes never depend on Git: a pod that is not ready gets no audit events, and one that is not healthy is killed.
-func (a *appliance) probes() http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(a.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !a.report.Load().Ready {
-			http.Error(w, "starting", http.StatusServiceUnavailable)
-			return
-		}
-		_, _ = io.WriteString(w, "ok\n")
-	})
-	return mux
 }

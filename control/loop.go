@@ -2,7 +2,6 @@ package control
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"reflect"
 	"time"
@@ -20,8 +19,6 @@ const (
 	// troubleGap is the least time between two logs of one trouble.
 	troubleGap = time.Minute
 )
-
-var errDryRun = errors.New("a dry run changes nothing")
 
 // loop owns the configuration. Its fields are touched only by the goroutine that
 // calls run, and by the functions that its tasks post to the inbox.

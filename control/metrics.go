@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/reverser/reverser/internal/probes"
 	"github.com/reverser/reverser/internal/report"
 )
 
@@ -31,8 +31,8 @@ var (
 )
 
 func newRegistry(latest *atomic.Pointer[report.Report]) *prometheus.Registry {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), reportCollector{latest})
+	registry := probes.NewRegistry()
+	registry.MustRegister(reportCollector{latest})
 	return registry
 }
 

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/reverser/reverser/control/internal/kube"
-	"github.com/reverser/reverser/store"
 	"github.com/reverser/reverser/watcher"
 )
 
@@ -80,26 +79,9 @@ func (a *appliance) syncState(key string) (s syncState) {
 			}
 		}
 	}
-	var size store.Size
-	var unpushed bool
-	err := a.store.View(func(tx *store.Tx) (err error) {
-		size, unpushed, err = backlogOf(tx, key)
-		return err
-	})
+	size, oldest, err := a.backlog(key)
 	s.waiting = size.Records
-	s.done = err == nil && watch.Synced && !unpushed
+	s.done = err == nil && watch.Synced && !oldest.Origin.Sync()
 	s.stuck = err != nil || write.Problem != nil || write.PathProblem != nil || watch.Problem != nil && watch.Problem.State == watcher.Disconnected
 	return s
-}
-
-// backlogOf measures a target's journal, and says whether its oldest change came from a list.
-func backlogOf(tx *store.Tx, key string) (size store.Size, syncing bool, err error) {
-	if size, err = store.Journal.Size(tx, key); err != nil {
-		return size, false, err
-	}
-	err = store.Journal.Scan(tx, key, 0, func(_ uint64, oldest store.Change) bool {
-		syncing = oldest.Origin.Sync()
-		return false
-	})
-	return size, syncing, err
 }

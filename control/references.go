@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,6 +30,8 @@ const (
 	// forbiddenDoubts is how often a refusal to read what could be read before is not believed.
 	forbiddenDoubts = 2
 )
+
+var errDryRun = errors.New("a dry run changes nothing")
 
 // references is what is known of the things that resources point at: Secrets,
 // ConfigMaps and repositories.

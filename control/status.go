@@ -53,29 +53,34 @@ func (l *loop) observe() {
 // none is missed on its way from one part to the next.
 func (l *loop) observeWriter() {
 	for key, o := range l.observed {
-		err := l.store.View(func(tx *store.Tx) (err error) {
-			if o.Backlog, o.Syncing, err = backlogOf(tx, key); err != nil {
-				return err
-			}
-			o.Oldest, err = oldestChange(tx, key)
-			return err
-		})
-		if err != nil {
+		if size, oldest, err := l.backlog(key); err != nil {
 			l.trouble("cannot read the store", err)
+		} else {
+			o.Backlog, o.Syncing, o.Oldest = size, oldest.Origin.Sync(), oldest.Seen
 		}
 		o.Write = l.writer.Status(key)
 		l.observed[key] = o
 	}
 }
 
-// oldestChange is zero without a backlog.
-func oldestChange(tx *store.Tx, key string) (seen time.Time, err error) {
-	type dated struct{ Seen time.Time } // a change without its content
-	err = store.Queue[dated](store.Journal).Scan(tx, key, 0, func(_ uint64, c dated) bool {
-		seen = c.Seen
-		return false
+// changeHead reads a [store.Change] without its content.
+type changeHead struct {
+	Origin store.Origin `json:"origin"`
+	Seen   time.Time    `json:"seen"`
+}
+
+// backlog measures a target's journal. Its oldest change is zero if it is empty.
+func (a *appliance) backlog(key string) (size store.Size, oldest changeHead, err error) {
+	err = a.store.View(func(tx *store.Tx) (err error) {
+		if size, err = store.Journal.Size(tx, key); err != nil {
+			return err
+		}
+		return store.Queue[changeHead](store.Journal).Scan(tx, key, 0, func(_ uint64, first changeHead) bool {
+			oldest = first
+			return false
+		})
 	})
-	return seen, err
+	return size, oldest, err
 }
 
 // publish reports every resource: in the cluster, in the log and on the status port.

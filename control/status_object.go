@@ -12,6 +12,7 @@ import (
 	"github.com/reverser/reverser/gitops"
 	"github.com/reverser/reverser/internal/report"
 	"github.com/reverser/reverser/store"
+	"github.com/reverser/reverser/watcher"
 	"github.com/reverser/reverser/windows"
 )
 
@@ -142,7 +143,7 @@ func (c objectCase) unwatched() finding {
 	kind := c.ref.Type.Key()
 	var trouble *report.Type
 	for _, t := range c.target.Types {
-		if t.Type == kind && t.State == "watching" {
+		if t.Type == kind && watcher.State(t.State) == watcher.Watching {
 			return finding{}
 		} else if t.Type == kind {
 			trouble = &t
@@ -156,7 +157,7 @@ func (c objectCase) unwatched() finding {
 			"Give the target spec.encryption, and add " + kind + " to a WatchRule."}
 	case trouble == nil:
 		return finding{report.NotMirrored, "No rule of this target watches " + kind + ".", "Add " + kind + " to a WatchRule, or to --watch."}
-	case trouble.State == "stalled" || trouble.State == "skipped":
+	case watcher.State(trouble.State) == watcher.Stalled || watcher.State(trouble.State) == watcher.Skipped:
 		return finding{report.NotMirrored, "The target cannot watch " + kind + ".", trouble.Message}
 	default:
 		return finding{report.Waiting, "The watch of " + kind + " is " + trouble.State + ", so a change may not have been seen yet.",

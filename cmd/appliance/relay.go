@@ -4,16 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-
+	"github.com/reverser/reverser/internal/probes"
 	"github.com/reverser/reverser/sink"
 )
 
@@ -27,9 +23,8 @@ type relayCommand struct {
 	AdmissionTokenFile string `placeholder:"FILE" help:"Separate token for admission reviews. The default is --token-file."`
 	ClientCA           string `placeholder:"FILE" help:"Authority whose client certificates are as good as the token."`
 
-	MetricsListen string     `default:":8080" help:"Address of /metrics, /healthz and /readyz. Empty turns it off."`
-	LogLevel      slog.Level `default:"info" help:"Least level to log: debug, info, warn or error."`
-	LogFormat     string     `default:"text" enum:"text,json" help:"Format of the log: text or json."`
+	MetricsListen string   `default:":8080" help:"Address of /metrics, /healthz and /readyz. Empty turns it off."`
+	Log           logFlags `embed:""`
 }
 
 func (*relayCommand) Help() string {
@@ -42,9 +37,8 @@ Example:
 }
 
 func (c *relayCommand) Run(ctx context.Context, std streams) error {
-	logger := (&runCommand{LogLevel: c.LogLevel, LogFormat: c.LogFormat}).logger(std)
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	logger := c.Log.logger(std)
+	registry := probes.NewRegistry()
 	relay, err := sink.NewRelay(sink.RelayOptions{
 		RoutesDir: c.RoutesDir, TLSCertFile: c.TLSCert, TLSKeyFile: c.TLSKey, TokenFile: c.TokenFile,
 		AdmissionTokenFile: c.AdmissionTokenFile, ClientCAFile: c.ClientCA, Logger: logger, Registerer: registry,
@@ -67,8 +61,10 @@ func (c *relayCommand) Run(ctx context.Context, std streams) error {
 			return fmt.Errorf(`%w; choose another address with --metrics-listen, or none with --metrics-listen=""`, err)
 		}
 		started = append(started, "metrics-listen", metricsPort.Addr().String())
+		// Readiness never depends on a team, or one team could take the relay from all.
+		running := func() bool { return ctx.Err() == nil }
 		server := &http.Server{
-			Handler: relayProbes(ctx, registry), ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
+			Handler: probes.Handler(registry, running, "stopping"), ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
 			ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
 		}
 		defer server.Close()
@@ -83,18 +79,3 @@ func (c *relayCommand) Run(ctx context.Context, std streams) error {
 }
 
 type probesError struct{ error }
-
-// relayProbes never depend on a team, or one team could take the relay from all.
-func relayProbes(running context.Context, registry *prometheus.Registry) http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if running.Err() != nil {
-			http.Error(w, "stopping", http.StatusServiceUnavailable)
-			return
-		}
-		_, _ = io.WriteString(w, "ok\n")
-	})
-	return mux
-}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -28,10 +27,9 @@ type runCommand struct {
 	DryRun  bool   `group:"Running" help:"Print the diff instead of pushing."`
 	DataDir string `group:"Running" placeholder:"DIR" help:"Folder of the store and the Git cache. The default is one per cluster and namespace in the user's state folder."`
 
-	MetricsListen string     `group:"Running" default:":8080" help:"Address of /metrics, /healthz and /readyz. Empty turns it off."`
-	StatusListen  string     `group:"Running" default:"127.0.0.1:8081" help:"Loopback address of the status and of saves without CRDs. Empty turns it off."`
-	LogLevel      slog.Level `group:"Running" default:"info" help:"Least level to log: debug, info, warn or error."`
-	LogFormat     string     `group:"Running" default:"text" enum:"text,json" help:"Format of the log: text or json."`
+	MetricsListen string   `group:"Running" default:":8080" help:"Address of /metrics, /healthz and /readyz. Empty turns it off."`
+	StatusListen  string   `group:"Running" default:"127.0.0.1:8081" help:"Loopback address of the status and of saves without CRDs. Empty turns it off."`
+	Log           logFlags `embed:"" group:"Running"`
 
 	AuthorAttribution              bool          `group:"Authors and saves" help:"Take audit events, to name the author of each change."`
 	AuthorAttributionGrace         time.Duration `group:"Authors and saves" default:"3s" help:"Longest wait for a change's audit event."`
@@ -110,16 +108,8 @@ func (c *runCommand) options(std streams) control.Options {
 		MetricsAddress: c.MetricsListen, StatusAddress: c.StatusListen,
 		DefaultKnownHosts: c.DefaultKnownHostsConfigmap, AllowMissingKnownHosts: c.InsecureAllowMissingKnownHosts,
 		SensitiveResources: c.AdditionalSensitiveResources, OwnSecrets: c.OwnSecrets,
-		Version: buildVersion(), Logger: c.logger(std),
+		Version: buildVersion(), Logger: c.Log.logger(std),
 	}
-}
-
-func (c *runCommand) logger(std streams) *slog.Logger {
-	options := &slog.HandlerOptions{Level: c.LogLevel}
-	if c.LogFormat == "json" {
-		return slog.New(slog.NewJSONHandler(std.Err, options))
-	}
-	return slog.New(slog.NewTextHandler(std.Err, options))
 }
 
 // defaultDataDir lets one user run appliances for several clusters and namespaces side by side.

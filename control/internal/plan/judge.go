@@ -12,6 +12,7 @@ import (
 
 	"github.com/reverser/reverser/api/v1alpha3"
 	"github.com/reverser/reverser/gitops"
+	"github.com/reverser/reverser/internal/report"
 	"github.com/reverser/reverser/store"
 	"github.com/reverser/reverser/watcher"
 	"github.com/reverser/reverser/windows"
@@ -124,7 +125,7 @@ func (r *Rule) Judge(watch watcher.Status) (verdict Verdict, types []string) {
 	}
 	slices.Sort(types)
 	types = slices.Compact(types)
-	return Verdict{Problem: gravest(problems...), Reason: ReasonReady, Message: "watching " + Count(len(types), "type")}, types
+	return Verdict{Problem: gravest(problems...), Reason: ReasonReady, Message: "watching " + report.Count(len(types), "type")}, types
 }
 
 // Judge says how a target is doing.
@@ -255,7 +256,7 @@ func renderMatches(w gitops.Status) metav1.Condition {
 			lines = append(lines, drift.Object+": "+drift.Message)
 		}
 		return condition(v1alpha3.ConditionRenderMatchesLive, false, ReasonDrift,
-			fmt.Sprintf("Git differs from %s; %s", Count(w.DriftCount, "live object"), strings.Join(lines, "; ")))
+			fmt.Sprintf("Git differs from %s; %s", report.Count(w.DriftCount, "live object"), strings.Join(lines, "; ")))
 	case !w.Synced || w.PathProblem != nil:
 		return unread(v1alpha3.ConditionRenderMatchesLive)
 	case w.RefusalCount > 0:
@@ -288,12 +289,4 @@ func (o Observed) Status() v1alpha3.GitTargetStatus {
 		status.Drift = append(status.Drift, v1alpha3.Drift{Object: d.Object, Message: clip(d.Message), Since: metav1.NewTime(d.Since)})
 	}
 	return status
-}
-
-// Count spells a number of things.
-func Count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
