@@ -243,8 +243,17 @@ func (r *rig) publish(w store.Window, changes ...store.Change) store.Outcome {
 	r.Helper()
 	if r.writer == nil {
 		r.start()
+		// The first round of retries must not fall between a test's next put and its window.
+		r.awaitStatus(func(s Status) bool { return s.Synced })
 	}
 	return r.outcome(r.queue(w, changes...))
+}
+
+// edit publishes a ConfigMap's new data. Unlike put, it never shows a retry the live
+// state without its change, which would look like an applier's taking an edit back.
+func (r *rig) edit(user, name, entries string) {
+	r.Helper()
+	r.outcome(r.close(r.journal(by(user), r.next(configMaps, name, "data: {"+entries+"}"))))
 }
 
 func (r *rig) awaitStatus(ok func(Status) bool) (status Status) {

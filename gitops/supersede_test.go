@@ -13,15 +13,16 @@ import (
 
 func TestARefusalEndsWithoutACommitWhenItsValueIsGone(t *testing.T) {
 	for name, takeBack := range map[string]func(*rig){
-		"by a person":   func(r *rig) { r.publish(by("bob"), r.data("cart", "a: x")) },
+		"by a person":   func(r *rig) { r.edit("bob", "cart", "a: x") },
 		"by an applier": func(r *rig) { r.data("cart", "a: x") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, cartFile("a: ${A}"))
 			r.opts.DriftAfter = 300 * time.Millisecond
 			r.data("cart", "a: x")
-			r.publish(by("alice"), r.data("cart", "a: first"))
-			r.publish(by("alice"), r.data("cart", "a: second"))
+			r.start()
+			r.edit("alice", "cart", "a: first")
+			r.edit("alice", "cart", "a: second")
 			r.awaitRefusals(1)
 			takeBack(r)
 			r.awaitRefusals(0)
