@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +15,7 @@ import (
 	kubeversion "k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/reverser/reverser/gitops/inspect"
+	"github.com/reverser/reverser/internal/report"
 )
 
 type checkCommand struct {
@@ -54,52 +54,45 @@ func (c *checkCommand) Run(ctx context.Context, std streams) error {
 			return err
 		}
 	}
-	report, err := inspect.Check(ctx, options)
+	result, err := inspect.Check(ctx, options)
 	if err == nil {
-		err = c.print(std.Out, report)
+		err = c.print(std.Out, result)
 	}
 	switch {
-	case err != nil || report.Passed():
+	case err != nil || result.Passed():
 		return err
-	case len(report.Findings) > 0:
+	case len(result.Findings) > 0:
 		return errFindings
-	case report.NoSchema > 0:
+	case result.NoSchema > 0:
 		return errors.New("nothing was checked, as no document has a schema; give the CRDs with --crd or --from-cluster")
 	}
 	return errors.New("nothing was checked; name a file or folder that holds custom resources")
 }
 
-func (c *checkCommand) print(out io.Writer, report inspect.CheckReport) error {
+func (c *checkCommand) print(out io.Writer, result inspect.CheckReport) error {
 	if c.Output == "json" {
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(report)
+		return printJSON(out, result)
 	}
 	line := findingLine
 	if c.Output == "github" {
 		line = findingAnnotation
 	}
 	var text strings.Builder
-	for _, f := range report.Findings {
+	for _, f := range result.Findings {
 		text.WriteString(line(f) + "\n")
 	}
-	text.WriteString(checkSummary(report) + "\n")
-	if len(report.NoSchemaTypes) > 0 {
+	text.WriteString(checkSummary(result) + "\n")
+	if len(result.NoSchemaTypes) > 0 {
 		// A runner takes ##[ for a command anywhere in a line, and these names come from the files.
-		types := strings.ReplaceAll(strings.Join(report.NoSchemaTypes, ", "), "##[", "## [")
-		text.WriteString("No schema for: " + scanText(types) + "\n")
+		types := strings.ReplaceAll(strings.Join(result.NoSchemaTypes, ", "), "##[", "## [")
+		text.WriteString("No schema for: " + quoted(types) + "\n")
 	}
 	_, err := io.WriteString(out, text.String())
 	return err
 }
 
 func findingLine(f inspect.CheckFinding) string {
-	place := scanText(f.File)
-	if f.Line > 0 {
-		place += ":" + strconv.Itoa(f.Line)
-	}
-	return place + ": " + scanText(findingText(f))
+	return report.Place(quoted(f.File), f.Line) + ": " + quoted(findingText(f))
 }
 
 func findingText(f inspect.CheckFinding) string {
@@ -130,22 +123,16 @@ func findingAnnotation(f inspect.CheckFinding) string {
 	return "::error " + properties + "::" + annotationMessage.Replace(findingText(f))
 }
 
-func checkSummary(report inspect.CheckReport) string {
-	count := func(n int, noun string) string {
-		if n != 1 {
-			noun += "s"
-		}
-		return strconv.Itoa(n) + " " + noun
-	}
+func checkSummary(result inspect.CheckReport) string {
 	total, parts := 0, []string(nil)
 	for _, reason := range []struct{ key, noun string }{
 		{"sops", "SOPS document"}, {"charts", "chart"}, {"links", "link"}, {"unlisted", "unlisted file"},
 	} {
-		if n := report.Skipped[reason.key]; n > 0 {
-			total, parts = total+n, append(parts, count(n, reason.noun))
+		if n := result.Skipped[reason.key]; n > 0 {
+			total, parts = total+n, append(parts, report.Count(n, reason.noun))
 		}
 	}
-	summary := fmt.Sprintf("%s: %d checked, %d without a schema, %d skipped", count(len(report.Findings), "finding"), report.Checked, report.NoSchema, total)
+	summary := fmt.Sprintf("%s: %d checked, %d without a schema, %d skipped", report.Count(len(result.Findings), "finding"), result.Checked, result.NoSchema, total)
 	if total > 0 {
 		summary += " (" + strings.Join(parts, ", ") + ")"
 	}

@@ -2,15 +2,14 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/reverser/reverser/gitops/inspect"
+	"github.com/reverser/reverser/internal/report"
 )
 
 type scanCommand struct {
@@ -28,32 +27,29 @@ Examples:
 }
 
 func (c *scanCommand) Run(ctx context.Context, std streams) error {
-	report, err := inspect.Scan(ctx, inspect.ScanOptions{Dir: c.Dir})
+	result, err := inspect.Scan(ctx, inspect.ScanOptions{Dir: c.Dir})
 	if err != nil {
 		return err
 	}
 	if c.Output == "json" {
-		encoder := json.NewEncoder(std.Out)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		err = encoder.Encode(report)
+		err = printJSON(std.Out, result)
 	} else {
-		_, err = io.WriteString(std.Out, scanTable(report))
+		_, err = io.WriteString(std.Out, scanTable(result))
 	}
-	if err == nil && report.Refused() {
+	if err == nil && result.Refused() {
 		return errFindings
 	}
 	return err
 }
 
 // scanTable has a row per folder, and under it a line per reason, which is too long for a column.
-func scanTable(report inspect.ScanReport) string {
-	if len(report.Folders) == 0 {
+func scanTable(result inspect.ScanReport) string {
+	if len(result.Folders) == 0 {
 		return "No folder here holds manifests. A target can write to an empty folder.\n"
 	}
 	pathWidth, layoutWidth := len("FOLDER"), len("LAYOUT")
-	for _, folder := range report.Folders {
-		pathWidth = max(pathWidth, utf8.RuneCountInString(scanText(folder.Path)))
+	for _, folder := range result.Folders {
+		pathWidth = max(pathWidth, utf8.RuneCountInString(quoted(folder.Path)))
 		layoutWidth = max(layoutWidth, len(folder.Layout))
 	}
 	var table strings.Builder
@@ -61,22 +57,18 @@ func scanTable(report inspect.ScanReport) string {
 		fmt.Fprintf(&table, "%-*s  %-*s  %s\n", pathWidth, path, layoutWidth, layout, verdict)
 	}
 	row("FOLDER", "LAYOUT", "VERDICT")
-	for _, folder := range report.Folders {
-		row(scanText(folder.Path), folder.Layout, folder.Verdict)
+	for _, folder := range result.Folders {
+		row(quoted(folder.Path), folder.Layout, folder.Verdict)
 		for _, reason := range folder.Reasons {
-			place := scanText(reason.File)
-			if reason.Line > 0 {
-				place += ":" + strconv.Itoa(reason.Line)
-			}
-			fmt.Fprintf(&table, "  %s [%s] %s\n", place, scanText(reason.Code), scanText(reason.Message))
+			fmt.Fprintf(&table, "  %s [%s] %s\n", report.Place(quoted(reason.File), reason.Line), quoted(reason.Code), quoted(reason.Message))
 		}
 	}
-	return table.String() + "\n" + scanSummary(report) + "\n"
+	return table.String() + "\n" + scanSummary(result) + "\n"
 }
 
-func scanSummary(report inspect.ScanReport) string {
+func scanSummary(result inspect.ScanReport) string {
 	counts, partly := map[inspect.Verdict]int{}, 0
-	for _, folder := range report.Folders {
+	for _, folder := range result.Folders {
 		counts[folder.Verdict]++
 		if folder.Verdict != inspect.VerdictRefused && slices.ContainsFunc(folder.Reasons, func(r inspect.ScanReason) bool { return r.Refuses }) {
 			partly++
@@ -93,12 +85,4 @@ func scanSummary(report inspect.ScanReport) string {
 		summary += fmt.Sprintf("; %d with a refused file or object", partly)
 	}
 	return summary
-}
-
-// scanText keeps a file's name from moving the cursor or starting a row of its own.
-func scanText(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsGraphic(r) }) {
-		return strconv.QuoteToGraphic(text)
-	}
-	return text
 }
