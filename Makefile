@@ -41,7 +41,7 @@ FAULTS ?= 200
 chaos: tools
 	go test -count=1 -timeout=0 -v -run '^TestChaos$$' ./e2e/chaos -seed=$(SEED) -faults=$(FAULTS)
 
-# The binary's cost beside that of plain tools, on Linux, in about ten minutes. It takes
+# The binary's cost beside that of plain tools, on Linux, in 15 to 20 minutes. It takes
 # ROWS=sync,edit and RUNS=5. PROFILES=folder also records profiles there.
 RUNS ?= 3
 bench: tools

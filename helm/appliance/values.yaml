@@ -115,10 +115,11 @@ monitoring:
     labels:
       grafana_dashboard: "1"
 
+# Enough for 10,000 objects of 1 KiB. See docs/performance.md.
 resources:
   requests:
-    cpu: 50m
-    memory: 128Mi
+    cpu: 10m
+    memory: 64Mi
   limits:
     memory: 512Mi
 

@@ -27,7 +27,7 @@ relay:
   caBundle: ""
   resources:
     requests:
-      cpu: 50m
+      cpu: 20m
       memory: 64Mi
     limits:
       memory: 256Mi

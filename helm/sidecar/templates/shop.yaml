@@ -62,7 +62,7 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
-            requests: {cpu: 50m, memory: 128Mi}
+            requests: {cpu: 10m, memory: 64Mi}
             limits: {memory: 512Mi}
           securityContext:
             allowPrivilegeEscalation: false
