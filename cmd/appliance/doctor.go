@@ -14,12 +14,13 @@ func (*doctorCommand) Help() string {
 	return `Give it the flags or variables of run, and run it as the same user. It changes nothing, and works beside a running
 appliance, which it asks at --status-listen about audit. Each failure ends with its fix, and the exit code is then 1.
 
-In the chart's pod the variables are set: kubectl exec -n shop gitops-reverser-0 -- appliance doctor
+In the chart's pod the variables are set.
 
 Examples:
 
     appliance doctor -n shop --repo https://git.example.com/team/config.git --git-secret git-creds
-    appliance doctor -n shop --config reverser.yaml`
+    appliance doctor -n shop --config reverser.yaml
+    kubectl exec -n shop gitops-reverser-0 -- appliance doctor`
 }
 
 func (c *doctorCommand) Run(ctx context.Context, std streams) error {

@@ -12,6 +12,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -70,6 +71,7 @@ func newParser(ctx context.Context, std streams) *kong.Kong {
 
 func execute(ctx context.Context, args []string, std streams) (exitCode int) {
 	parser := newParser(ctx, std)
+	args = respell(args)
 	parsed, err := parser.Parse(args)
 	if err != nil {
 		err = usageError{err}
@@ -90,6 +92,19 @@ func execute(ctx context.Context, args []string, std streams) (exitCode int) {
 		_, _ = fmt.Fprintf(std.Err, "appliance: %s\n", oneLine(err))
 		return 1
 	}
+}
+
+// respell accepts what people try first with any program.
+func respell(args []string) []string {
+	switch {
+	case len(args) == 0:
+		return args
+	case args[0] == "help":
+		return slices.Concat(args[1:], []string{"--help"})
+	case args[0] == "--version":
+		return []string{"version"}
+	}
+	return args
 }
 
 func helpFor(parser *kong.Kong, args []string) string {
