@@ -54,6 +54,7 @@ func TestMistakesInValues(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct{ chart, values, want string }{
 		{"appliance", "git.url=", "git.url is missing"},
+		{"appliance", "git.url=git.example.com/a.git", "must be https://host/path"},
 		{"appliance", "git.secret=x", "'secret' not allowed"},
 		{"appliance", "git.url=https://me:swordfish@git.example.com/a.git", "set git.secretName"},
 		{"appliance", "git.url=https://swordfish@git.example.com/a.git", "set git.secretName"},

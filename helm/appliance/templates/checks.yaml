@@ -6,6 +6,9 @@
 {{- if regexMatch "^(?i)(https?://[^/]*@|[a-z]+://[^/@]*:[^/]*@)" .Values.git.url -}}
   {{- fail "git.url holds a credential, which every viewer of the namespace could read; put it in a Secret, as username and password, and set git.secretName" -}}
 {{- end -}}
+{{- if and .Values.git.url (not (regexMatch "^[^/]+:." .Values.git.url)) -}}
+  {{- fail "git.url must be https://host/path, ssh://user@host:port/path or user@host:path" -}}
+{{- end -}}
 {{- if and .Values.signing.secretName (not .Values.signing.enabled) -}}
   {{- fail "signing.secretName has no effect while signing is off; set signing.enabled=true, or remove it" -}}
 {{- end -}}
