@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/reverser/reverser/api/v1alpha3"
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 // secretData is the data field of a Secret that has exactly these values.

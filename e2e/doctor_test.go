@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 var nextStep = regexp.MustCompile(`(?i)[.;:] (add|change|check|confirm|create|did you mean|end|give|lower|point|put|raise|replace|set|stop|synchronise|to mirror|if they are wanted)\b`)

@@ -4,7 +4,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 func TestMain(m *testing.M) { lab.Main(m) }

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 func TestSaveWithKubectl(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 const metricPrefix = "gitopsreverser_"

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 	"github.com/reverser/reverser/store"
 )
 

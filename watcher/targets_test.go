@@ -15,7 +15,7 @@ import (
 
 	"filippo.io/age"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 	"github.com/reverser/reverser/store"
 )
 

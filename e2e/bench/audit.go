@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 const token = "the-benchmark's-token"

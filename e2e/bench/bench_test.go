@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 func TestMain(m *testing.M) { lab.Main(m) }

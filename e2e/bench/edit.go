@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 	"github.com/reverser/reverser/internal/report"
 )
 

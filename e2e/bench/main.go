@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 // scale holds every size, so that a test can run all rows in seconds.

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 // auditLink lies between the API server and the appliance. It spoils batches on

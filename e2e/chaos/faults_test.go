@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/reverser/reverser/e2e/lab"
 	"github.com/reverser/reverser/internal/failpoint"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 // fault does its harm, makes sure that it was felt, and ends it.

@@ -20,7 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 	"github.com/reverser/reverser/store"
 	"github.com/reverser/reverser/watcher"
 	"github.com/reverser/reverser/windows"

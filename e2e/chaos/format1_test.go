@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reverser/reverser/e2e/lab"
 	"github.com/reverser/reverser/gitops"
+	"github.com/reverser/reverser/internal/lab"
 	"github.com/reverser/reverser/store"
 	"github.com/reverser/reverser/windows"
 )

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 func TestMain(m *testing.M) {

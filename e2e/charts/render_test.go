@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/reverser/reverser/api/v1alpha3"
-	"github.com/reverser/reverser/e2e/lab"
 	"github.com/reverser/reverser/internal/intent"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 const someURL = "--set=git.url=git@git.example.com:team/config.git"

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 const (

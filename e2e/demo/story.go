@@ -5,7 +5,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 // story is what people do, each with nothing but kubectl.

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/discovery"
 
-	"github.com/reverser/reverser/e2e/lab"
 	"github.com/reverser/reverser/internal/intent"
+	"github.com/reverser/reverser/internal/lab"
 	"github.com/reverser/reverser/internal/object"
 )
 

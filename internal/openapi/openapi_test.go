@@ -13,7 +13,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 	"github.com/reverser/reverser/internal/object"
 	"github.com/reverser/reverser/store"
 )

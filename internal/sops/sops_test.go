@@ -12,7 +12,7 @@ import (
 	"filippo.io/age"
 	"sigs.k8s.io/yaml"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 	"github.com/reverser/reverser/internal/object"
 	"github.com/reverser/reverser/internal/sops"
 )

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/reverser/reverser/e2e/internal/programs"
+	"github.com/reverser/reverser/internal/lab/programs"
 )
 
 func main() {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/reverser/reverser/e2e/lab"
 	"github.com/reverser/reverser/gitops/internal/kustomize"
+	"github.com/reverser/reverser/internal/lab"
 	"github.com/reverser/reverser/internal/object"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 // TestEveryTransport holds HTTP, SSH and local repositories to the same behaviour.

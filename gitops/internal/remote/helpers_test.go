@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reverser/reverser/e2e/lab"
 	"github.com/reverser/reverser/gitops/internal/credentials"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 type files = map[string]string

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 // advertise makes the server list its refs as edit leaves them, and shows other requests to rest.

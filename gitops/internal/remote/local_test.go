@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 func TestLocalNeedsNoGitProgram(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 func feed(t testing.TB, repo *lab.Repo, stdin string, args ...string) string {

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reverser/reverser/e2e/internal/programs"
+	"github.com/reverser/reverser/internal/lab/programs"
 )
 
 // Patience is how long the lab waits for anything. It is generous, because a

@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 func TestStopAndKill(t *testing.T) {

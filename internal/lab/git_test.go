@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/reverser/reverser/e2e/lab"
+	"github.com/reverser/reverser/internal/lab"
 )
 
 // client is a checkout that pushes with the real git.
