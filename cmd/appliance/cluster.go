@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 
 	"github.com/go-logr/logr"
@@ -43,7 +44,21 @@ func (f clusterFlags) load() (config *rest.Config, namespace string, err error) 
 	if err != nil {
 		return nil, "", fmt.Errorf("cannot use the kubeconfig: %s; check --kubeconfig and --context", strings.TrimSpace(err.Error()))
 	}
+	hideURLCredentials(config)
 	config.UserAgent = "gitops-reverser/" + buildVersion()
 	config.WarningHandler = rest.NoWarnings{}
 	return config, namespace, nil
+}
+
+// hideURLCredentials moves a login out of the server's address, which messages show.
+// As it did there, it takes the place of a token.
+func hideURLCredentials(config *rest.Config) {
+	server, err := url.Parse(config.Host)
+	if err != nil || server.User == nil {
+		return
+	}
+	config.Username = server.User.Username()
+	config.Password, _ = server.User.Password()
+	config.BearerToken, config.BearerTokenFile, server.User = "", "", nil
+	config.Host = server.String()
 }
