@@ -47,6 +47,8 @@ var catalog = []program{
 	{name: "ssh", debian: "openssh-client"},
 	{name: "ssh-keygen", debian: "openssh-client"},
 	{name: "sshd", debian: "openssh-server"},
+	{name: "curl", debian: "curl"},       // for the scripts in helm/
+	{name: "openssl", debian: "openssl"}, // likewise
 	{name: "chromium", debian: "chromium"},
 	{name: "promtool", debian: "prometheus", unpacked: []string{"promtool", "prometheus"}},
 	{
