@@ -23,14 +23,14 @@ func backlog(b *bench, rest func()) {
 		peak := s.watchPeak()
 		s.inParallel(until-made, s.patch)
 		made = until
-		s.await("all changes are journalled", func(t report.Target) bool { return backlogOf(t) == made })
+		s.await("all changes are journalled", func(t report.Target) bool { return int(t.Pending()) == made })
 		b.memory("backlog", "Peak anonymous memory, up to "+grouped(made)+" changes", peak(), peakLimit)
 	}
 	s.cutProfile()
 	peak, began := s.watchPeak(), time.Now()
 	s.server.SetDown(false)
 	for left := made; left > 0; left -= 10_000 { // each wait has its own deadline
-		s.await("the backlog shrinks", func(t report.Target) bool { return backlogOf(t) < left })
+		s.await("the backlog shrinks", func(t report.Target) bool { return int(t.Pending()) < left })
 	}
 	s.awaitContent()
 	b.memory("backlog", "Peak anonymous memory while they drain", peak(), peakLimit)

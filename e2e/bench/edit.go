@@ -178,7 +178,7 @@ func (s *site) cpuOfQueuedWindows() time.Duration {
 		s.must(s.patch(i))
 	}
 	s.await("all windows are closed", func(t report.Target) bool {
-		return backlogOf(t) == 1+s.queued && t.AwaitingAuthor == 0 && len(t.Windows) == 0
+		return int(t.Pending()) == 1+s.queued && t.AwaitingAuthor == 0 && len(t.Windows) == 0
 	})
 	return s.cpuOf(func() {
 		release()

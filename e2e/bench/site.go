@@ -58,7 +58,7 @@ func (s *site) begin() { s.process = s.launch(s.label, s.flags...) }
 func (s *site) caughtUp() {
 	s.await("it has caught up", func(t report.Target) bool {
 		starting := slices.ContainsFunc(t.Types, func(t report.Type) bool { return !strings.EqualFold(t.State, "watching") })
-		return len(t.Types) > 0 && !starting && backlogOf(t) == 0
+		return len(t.Types) > 0 && !starting && t.Pending() == 0
 	})
 	s.taps.Store(s.name, s.tap)
 }
@@ -79,13 +79,6 @@ func (s *site) await(what string, holds func(report.Target) bool) {
 		}
 		return nil
 	})
-}
-
-func backlogOf(t report.Target) int {
-	if t.Backlog == nil {
-		return 0
-	}
-	return int(t.Backlog.Changes)
 }
 
 // head reads the ref's file, which is quick enough to time a push by.
@@ -144,7 +137,7 @@ func (s *site) difference() error {
 // awaitContent returns when Git has every edit.
 func (s *site) awaitContent() {
 	s.Await(s, func() error {
-		s.await("the backlog is empty", func(t report.Target) bool { return backlogOf(t) == 0 })
+		s.await("the backlog is empty", func(t report.Target) bool { return t.Pending() == 0 })
 		return s.difference()
 	})
 }
