@@ -127,7 +127,7 @@ func TestRandomEditsAgreeWithKustomize(t *testing.T) {
 					}
 				}
 				t.Logf("%d of 24 edits were written", e.written)
-				if e.written < 6 || slices.ContainsFunc(m.changedSince(start), func(name string) bool { return !within(dir, name) }) {
+				if e.written < 6 || slices.ContainsFunc(m.changedSince(start), func(name string) bool { return !kustomize.Within(dir, name) }) {
 					t.Errorf("%d edits changed %v", e.written, m.changedSince(start))
 				}
 			})

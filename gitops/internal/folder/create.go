@@ -100,7 +100,7 @@ func (f *Folder) listerOf(s spot) (owner *root, lister *kustomize.Layer, err err
 	file := s.file("")
 	for _, r := range f.roots {
 		for _, layer := range r.tree.Layers() {
-			if !r.foreign && within(f.options.Path, layer.Dir) && within(layer.Dir, s.dir) && (lister == nil || within(lister.Dir, layer.Dir)) {
+			if !r.foreign && kustomize.Within(f.options.Path, layer.Dir) && kustomize.Within(layer.Dir, s.dir) && (lister == nil || kustomize.Within(lister.Dir, layer.Dir)) {
 				owner, lister = r, layer
 			}
 		}

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reverser/reverser/gitops/internal/kustomize"
 	"github.com/reverser/reverser/internal/object"
 	"github.com/reverser/reverser/store"
 )
@@ -112,7 +113,7 @@ func (f *Folder) Refresh(files Files, changed []string) ([]object.Identity, erro
 		return sorted(affected), nil
 	}
 	for _, name := range changed {
-		if !within(f.options.Path, name) {
+		if !kustomize.Within(f.options.Path, name) {
 			continue
 		}
 		f.collectFile(affected, name)
@@ -129,7 +130,7 @@ func (f *Folder) Refresh(files Files, changed []string) ([]object.Identity, erro
 // movesBounds says whether a change to that file can alter which files are manifests at all.
 func (f *Folder) movesBounds(name string) bool {
 	dir := path.Dir(name)
-	return path.Base(name) == chartFile && (within(f.options.Path, dir) || within(dir, f.options.Path))
+	return path.Base(name) == chartFile && (kustomize.Within(f.options.Path, dir) || kustomize.Within(dir, f.options.Path))
 }
 
 func (f *Folder) collect(into map[object.Identity]bool) {
@@ -160,9 +161,4 @@ func sorted(ids map[object.Identity]bool) []object.Identity {
 // ours also takes a namespace that the applier fills in: read as another one, its objects would be written twice.
 func (f *Folder) ours(namespace string) bool {
 	return namespace == "" || f.options.Namespace == "" || namespace == f.options.Namespace || strings.Contains(namespace, "${")
-}
-
-// within says whether name is dir or lies under it.
-func within(dir, name string) bool {
-	return dir == "." || name == dir || (strings.HasPrefix(name, dir) && name[len(dir)] == '/')
 }

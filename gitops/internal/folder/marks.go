@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/reverser/reverser/gitops/internal/kustomize"
 	"github.com/reverser/reverser/gitops/internal/yamledit"
 	"github.com/reverser/reverser/internal/object"
 )
@@ -94,7 +95,7 @@ func (f *Folder) markInObject(name string, doc yamledit.Document) *Refusal {
 		return nil
 	}
 	dir, ours := path.Join(".", named), f.options.Path
-	if within(ours, dir) || (dir != "." && within(dir, ours)) {
+	if kustomize.Within(ours, dir) || (dir != "." && kustomize.Within(dir, ours)) {
 		return refuse(CodeImageAutomation, name, doc.Line, "%s writes to %s; give it a folder of its own", id, dir)
 	}
 	return nil

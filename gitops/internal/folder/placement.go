@@ -124,7 +124,7 @@ func (f *Folder) spotFor(t store.Type, name string, encrypted bool) spot {
 
 // choose returns the file for a new document, and whether it is there already.
 func (d *draft) choose(s spot, name string) (file string, exists bool, err error) {
-	if !within(d.folder.options.Path, s.dir) {
+	if !kustomize.Within(d.folder.options.Path, s.dir) {
 		return "", false, refuse(CodePlacement, s.file(""), 0, "the placement leads out of the target's path; correct the template")
 	}
 	if obstacle := d.folder.repo.obstacle(s.dir); obstacle != nil {

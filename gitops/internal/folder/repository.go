@@ -65,7 +65,9 @@ func (r *repository) list(dir string) ([]fs.DirEntry, error) {
 	return entries, err
 }
 
-func (r *repository) inScope(name string) bool { return within(r.scope, name) || within(name, r.scope) }
+func (r *repository) inScope(name string) bool {
+	return kustomize.Within(r.scope, name) || kustomize.Within(name, r.scope)
+}
 
 // note records an entry that is there.
 func (r *repository) note(name string, mode fs.FileMode) error {
@@ -177,7 +179,7 @@ func (r *repository) statListed(name string) (mode fs.FileMode, there bool, err 
 func (r *repository) under(dir string) []string {
 	var names []string
 	for name, mode := range r.entries {
-		if !mode.IsDir() && within(dir, name) {
+		if !mode.IsDir() && kustomize.Within(dir, name) {
 			names = append(names, name)
 		}
 	}

@@ -60,7 +60,9 @@ func (f *Folder) loadRoots(changed []string) (map[object.Identity]bool, error) {
 		r.differences(nil, affected)
 	}
 	f.roots = roots
-	if slices.ContainsFunc(changed, func(name string) bool { return kustomize.IsKustomization(name) && within(f.options.Path, name) }) {
+	if slices.ContainsFunc(changed, func(name string) bool {
+		return kustomize.IsKustomization(name) && kustomize.Within(f.options.Path, name)
+	}) {
 		// Documents can turn plain, or stop being so, without a change of their own.
 		for name := range f.index.files {
 			if !slices.ContainsFunc(roots, func(r *root) bool { return r.tree.Uses(name) > 0 }) {
@@ -222,7 +224,7 @@ func (f *Folder) home() *root {
 // governed says whether a kustomization under the path decides if and how a file is applied.
 func (f *Folder) governed(file string) bool {
 	ours := f.options.Path
-	for dir := path.Dir(file); within(ours, dir); dir = path.Dir(dir) {
+	for dir := path.Dir(file); kustomize.Within(ours, dir); dir = path.Dir(dir) {
 		if f.repo.graph.File(dir) != "" {
 			return true
 		}
@@ -230,7 +232,7 @@ func (f *Folder) governed(file string) bool {
 			break
 		}
 	}
-	return slices.ContainsFunc(f.repo.graph.Users(file), func(user string) bool { return within(ours, user) }) ||
+	return slices.ContainsFunc(f.repo.graph.Users(file), func(user string) bool { return kustomize.Within(ours, user) }) ||
 		slices.ContainsFunc(f.roots, func(r *root) bool { return !r.foreign && r.tree.Uses(file) > 0 })
 }
 
@@ -278,7 +280,7 @@ func (f *Folder) readOnly(r *root, layer *kustomize.Layer, file string) *Refusal
 	if r == nil {
 		return f.sharedFile(nil, file)
 	}
-	if !within(f.options.Path, file) {
+	if !kustomize.Within(f.options.Path, file) {
 		return refuse(CodeInherited, file, 0, "this lies outside the target's path, so it is never edited; change it in Git")
 	}
 	if refusal := f.sharedFile(r, file); refusal != nil {

@@ -58,7 +58,7 @@ func folders(ctx context.Context, repo *repository, top string) ([]string, error
 	for _, name := range repo.under(top) {
 		dir := path.Dir(name)
 		if chart, inChart := repo.chart(name); inChart {
-			if !within(top, chart) {
+			if !kustomize.Within(top, chart) {
 				chart = top
 			}
 			dirs[chart] = true
@@ -169,7 +169,7 @@ func (f *Folder) notes() []*Refusal {
 	}
 	for _, r := range f.roots {
 		for _, source := range r.tree.Sources {
-			if shared := f.sharedFile(r, source.File); shared != nil && within(f.options.Path, source.File) {
+			if shared := f.sharedFile(r, source.File); shared != nil && kustomize.Within(f.options.Path, source.File) {
 				notes = append(notes, shared)
 			}
 		}

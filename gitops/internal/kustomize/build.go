@@ -144,7 +144,7 @@ type view struct {
 
 func (v *view) find(absolute string) (name string, mode fs.FileMode, err error) {
 	absolute = path.Clean(filepath.ToSlash(absolute))
-	if !within(mount, absolute) {
+	if !Within(mount, absolute) {
 		return "", 0, fs.ErrNotExist
 	}
 	name = path.Join(".", strings.TrimPrefix(absolute, mount))

@@ -83,7 +83,7 @@ func (g *Graph) IsComponent(dir string) bool { return g.nodes[g.File(dir)].compo
 func (g *Graph) Dirs(dir string) []string {
 	dirs := map[string]bool{}
 	for file := range g.nodes {
-		if within(dir, file) {
+		if Within(dir, file) {
 			dirs[path.Dir(file)] = true
 		}
 	}

@@ -183,7 +183,7 @@ func ClusterScoped(group, kind string) bool {
 	return openapi.IsCertainlyClusterScoped(yaml.TypeMeta{APIVersion: path.Join(group, "v1"), Kind: kind})
 }
 
-// within says whether name is dir or lies under it.
-func within(dir, name string) bool {
-	return dir == "." || name == dir || strings.HasPrefix(name, dir+"/")
+// Within says whether name is dir or lies under it.
+func Within(dir, name string) bool {
+	return dir == "." || name == dir || (strings.HasPrefix(name, dir) && name[len(dir)] == '/')
 }

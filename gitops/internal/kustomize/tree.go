@@ -216,7 +216,7 @@ func (l *loader) resource(layer *Layer, ref reference) {
 	case !ok:
 	case !isDir:
 		l.sources(layer, name)
-	case slices.ContainsFunc(layer.Chain(), func(above *Layer) bool { return within(name, above.Dir) }):
+	case slices.ContainsFunc(layer.Chain(), func(above *Layer) bool { return Within(name, above.Dir) }):
 		l.fault(layer.problem(CodeCycle, ref.field, "%s names %s, which leads back to this kustomization; remove the entry", ref.field, ref.text))
 	case len(l.layers) >= maxLayers:
 		l.fault(&Problem{Code: CodeBuildFailed, File: l.layers[0].File, Message: "the build reaches too many kustomizations; include each base once"})
@@ -268,7 +268,7 @@ func (l *loader) patch(layer *Layer, entry types.Patch) {
 	docs, ok := l.documents(name)
 	switch {
 	case !ok:
-	case !within(layer.Dir, name):
+	case !Within(layer.Dir, name):
 		unmodelled("a file from outside its folder (" + entry.Path + ")")
 	case len(docs) == 0:
 		unmodelled("a JSON6902 or empty patch (" + entry.Path + ")")
