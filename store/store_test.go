@@ -123,7 +123,7 @@ func TestQueueKeepsOrderAndSizeAndNeverReusesAPosition(t *testing.T) {
 		must(t, err)
 		var got []int
 		must(t, numbers.Scan(tx, "q", 254, func(_ uint64, n int) bool { got = append(got, n); return len(got) < 3 }))
-		if position != 301 || size != (Size{Records: 299, Bytes: (4 + crc32.Size) * 299}) || !slices.Equal(got, []int{1254, 1255, 1257}) {
+		if position != 301 || size != (Size{Records: 299, Bytes: int64(len("1000\n")+crc32.Size) * 299}) || !slices.Equal(got, []int{1254, 1255, 1257}) {
 			t.Errorf("position %d, size %+v, records %v", position, size, got)
 		}
 		return nil

@@ -2,11 +2,7 @@ package store
 
 import (
 	"bytes"
-	"encoding/binary"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"hash/crc32"
 	"maps"
 
 	bolt "go.etcd.io/bbolt"
@@ -138,37 +134,4 @@ func (t Table[T]) walk(tx *Tx, scope string, r Range, visit func(key, raw []byte
 			return
 		}
 	}
-}
-
-func (t Table[T]) decode(tx *Tx, key, raw []byte) (record T, err error) {
-	end := len(raw) - crc32.Size
-	if end < 0 || binary.BigEndian.Uint32(raw[end:]) != checksum(key, raw[:end]) {
-		err = fmt.Errorf("%w: a record of its table %s fails its checksum", ErrDamaged, string(t))
-		tx.damage.note(err) // whatever the caller makes of the error
-		return record, err
-	}
-	if err := json.Unmarshal(raw[:end], &record); err != nil {
-		return record, fmt.Errorf("cannot read record %q of the store's table %s: %w", key, string(t), err)
-	}
-	return record, nil
-}
-
-// encode leaves HTML characters alone, so that embedded JSON keeps its bytes.
-func encode[T any](key string, record T) ([]byte, error) {
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(record); err != nil {
-		return nil, err
-	}
-	text := bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
-	return binary.BigEndian.AppendUint32(text, checksum([]byte(key), text)), nil
-}
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-// checksum follows each record, because bbolt checks only its headers, and a flipped
-// bit would otherwise reach Git under someone's name.
-func checksum(key, text []byte) uint32 {
-	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, text)
 }

@@ -72,7 +72,7 @@ func (s stepper) gone(name string, before *store.Live, last *liveObject) effect 
 	if last != nil {
 		removal.Version, removal.Labels, e.born = last.version, labelsOf(last.raw), last.born()
 	} else {
-		content, _ := object.Decode(before.Content) // it has been read as JSON already
+		content, _ := object.Decode(before.Content) // it was encoded here, and has a checksum
 		removal.Labels = labelsOf(content)
 	}
 	if s.sensitive {
@@ -202,7 +202,7 @@ func (s stepper) judge(before, after *store.Live, live *liveObject) *store.Chang
 	}
 	content := live.cleaned()
 	if !bytes.Equal(before.Content, after.Content) {
-		content, _ = object.Decode(before.Content) // it has been read as JSON already
+		content, _ = object.Decode(before.Content) // it was encoded here, and has a checksum
 	}
 	if content["apiVersion"] != live.cleaned()["apiVersion"] {
 		return s.create(after, live, store.FirstSight, "") // two versions' fields cannot be compared

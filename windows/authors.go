@@ -19,9 +19,6 @@ const (
 	waitingDue store.Table[string] = "windows/waiting-due"
 	// waitingNameless marks, by object, the lines that a fact without a name could settle.
 	waitingNameless store.Table[bool] = "windows/waiting-nameless"
-
-	// journal reads store.Journal without the objects' content.
-	journal = store.Queue[journalled](store.Journal)
 )
 
 // What an API server does with a batch that it could not deliver.
@@ -71,21 +68,6 @@ type change struct {
 
 func (c change) key() string    { return c.Object.Key() + end + numberKey(c.Position) }
 func (c change) dueKey() string { return timeKey(c.Due) + numberKey(c.Position) }
-
-type journalled struct {
-	evidence.Change
-	Before    length `json:"before"`
-	After     length `json:"after"`
-	Encrypted length `json:"encrypted"`
-}
-
-// length decodes any JSON value into its size.
-type length int
-
-func (l *length) UnmarshalJSON(raw []byte) error {
-	*l = length(len(raw))
-	return nil
-}
 
 // attribute takes in a target's new changes, and judges those that have news or are due.
 func (s *step) attribute(t *target, news []string) {
@@ -143,13 +125,13 @@ func (s *step) concerned(t *target, news []string) (objects []string) {
 // takeJournal places the new changes that need not wait, and returns the objects of new lines.
 func (s *step) takeJournal(t *target) (objects []string) {
 	var changes []change
-	s.check(journal.Scan(s.tx, t.Key, t.Cursor, func(position uint64, j journalled) bool {
+	s.check(store.Journal.Scan(s.tx, t.Key, t.Cursor, func(position uint64, j store.Change) bool {
 		if len(changes) == batch {
 			s.next.more, t.behind = true, true
 			return false
 		}
 		changes = append(changes, change{
-			Change: j.Change, Position: position, Bytes: int(j.Before + j.After + j.Encrypted),
+			Change: evidence.ChangeOf(j), Position: position, Bytes: len(j.Before) + len(j.After) + len(j.Encrypted),
 			Journalled: earliest(s.now, j.Seen.Add(journalDelay)),
 		})
 		return true

@@ -46,7 +46,7 @@ func (e *Engine) Object(key string, ref store.Ref) (status ObjectStatus, err err
 // unread looks for an object among the changes that the next step will take in.
 func (s *step) unread(key string, ref store.Ref) (found bool) {
 	taken, _ := get(s, progresses, key, recordKey)
-	s.check(journal.Scan(s.tx, key, taken.Cursor, func(position uint64, j journalled) bool {
+	s.check(store.Journal.Scan(s.tx, key, taken.Cursor, func(position uint64, j store.Change) bool {
 		found = j.Object.Key() == ref.Key()
 		return !found && position < taken.Cursor+batch
 	}))

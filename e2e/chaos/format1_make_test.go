@@ -22,7 +22,6 @@ import (
 
 	"github.com/reverser/reverser/internal/lab"
 	"github.com/reverser/reverser/store"
-	"github.com/reverser/reverser/watcher"
 	"github.com/reverser/reverser/windows"
 )
 
@@ -45,9 +44,7 @@ func TestMakeFixture(t *testing.T) {
 	facts := fixtureFacts{Recipient: identity.Recipient().String()}
 	m.store, err = store.Open(store.Options{Dir: m.dataDir})
 	must(t, err)
-	watch, err := watcher.New(watcher.Options{Store: m.store, Config: m.cluster.Config(lab.Reverser), Namespace: m.namespace})
-	must(t, err)
-	watch.SetTargets([]watcher.Target{{Key: "shop", Recipients: []string{facts.Recipient}, Rules: []watcher.Rule{{Resources: []string{"configmaps", "secrets"}}}}})
+	watch := newFixtureWatcher(t, m.store, m.cluster, m.namespace, facts.Recipient)
 	stopWatcher := background(t, watch.Run)
 	m.until("it watches", func() bool { return watch.Status("shop").Current })
 	m.engine = newFixtureEngine(t, m.store, nil)

@@ -18,6 +18,7 @@ import (
 	"github.com/reverser/reverser/gitops"
 	"github.com/reverser/reverser/internal/lab"
 	"github.com/reverser/reverser/store"
+	"github.com/reverser/reverser/watcher"
 	"github.com/reverser/reverser/windows"
 )
 
@@ -88,6 +89,33 @@ func TestAFormat1StoreFinishesItsWork(t *testing.T) {
 	}
 }
 
+// The fixture's objects lived in another cluster, so a list finds each of them gone, and must not remove its file.
+func TestAFormat1StoreKnowsWhatItHasSeen(t *testing.T) {
+	t.Parallel()
+	s, _, facts := openFixture(t)
+	cluster := lab.Cluster(t)
+	watch := newFixtureWatcher(t, s, cluster, cluster.Namespace(t), facts.Recipient)
+	defer background(t, watch.Run)()
+
+	want := []string{"key", "late", "pushed", "refused", "shared", "unanswered", "waiting"}
+	lab.Eventually(t, func() error {
+		var gone []string
+		must(t, s.View(func(tx *store.Tx) error {
+			return store.Journal.Scan(tx, "shop", 0, func(_ uint64, c store.Change) bool {
+				content := c.Object.Type.Kind == "Secret" || strings.Contains(string(c.Before), `"name":"`+c.Object.Name+`"`)
+				if c.Op == store.Delete && c.Origin == store.Gap && c.Hold != "" && content {
+					gone = append(gone, c.Object.Name)
+				}
+				return true
+			})
+		}))
+		if slices.Sort(gone); !slices.Equal(gone, want) {
+			return fmt.Errorf("the held removals are %q", gone)
+		}
+		return nil
+	})
+}
+
 func openFixture(t *testing.T) (s *store.Store, repo *lab.Repo, facts fixtureFacts) {
 	raw, err := os.ReadFile(filepath.Join(format1, "facts.json"))
 	must(t, err)
@@ -109,6 +137,13 @@ func openFixture(t *testing.T) (s *store.Store, repo *lab.Repo, facts fixtureFac
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
 	return s, repo, facts
+}
+
+func newFixtureWatcher(t *testing.T, s *store.Store, cluster *lab.ControlPlane, namespace, recipient string) *watcher.Watcher {
+	watch, err := watcher.New(watcher.Options{Store: s, Config: cluster.Config(lab.Reverser), Namespace: namespace})
+	must(t, err)
+	watch.SetTargets([]watcher.Target{{Key: "shop", Recipients: []string{recipient}, Rules: []watcher.Rule{{Resources: []string{"configmaps", "secrets"}}}}})
+	return watch
 }
 
 func newFixtureEngine(t *testing.T, s *store.Store, now func() time.Time) *windows.Engine {

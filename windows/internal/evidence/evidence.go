@@ -37,7 +37,7 @@ const (
 	MinReach = 2 * time.Second
 )
 
-// Change is what the rules need to know of a [store.Change], under the same JSON names.
+// Change is what the rules need to know of a [store.Change].
 type Change struct {
 	Object          store.Ref         `json:"object"`
 	Op              store.Op          `json:"op"`
@@ -50,6 +50,14 @@ type Change struct {
 	Labels          map[string]string `json:"labels,omitempty"`
 	MetadataOnly    bool              `json:"metadataOnly,omitempty"`
 	Manager         string            `json:"manager,omitempty"`
+}
+
+// ChangeOf leaves out the objects' content.
+func ChangeOf(c store.Change) Change {
+	return Change{
+		Object: c.Object, Op: c.Op, Origin: c.Origin, Seen: c.Seen, UID: c.UID, Version: c.Version, PreviousVersion: c.PreviousVersion,
+		GenerateName: c.GenerateName, Labels: c.Labels, MetadataOnly: c.MetadataOnly, Manager: c.Manager,
+	}
 }
 
 // Clock says how far the times of facts and changes can be compared.
