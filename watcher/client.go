@@ -42,6 +42,8 @@ type client struct {
 func newClient(config *rest.Config, namespace string) (*client, error) {
 	config = rest.CopyConfig(config)
 	config.Timeout = 0 // it would cut watches short; each call has its own deadline
+	// Packing and unpacking a large list costs both sides more than a cluster's network saves.
+	config.DisableCompression = true
 	if config.UserAgent == "" {
 		config.UserAgent = "gitops-reverser"
 	}

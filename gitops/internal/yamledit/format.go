@@ -249,6 +249,9 @@ func fitsPlain(s string, inFlow bool) bool {
 }
 
 func needsEscape(r rune) bool {
+	if r < utf8.RuneSelf {
+		return r < ' ' || r == 0x7F
+	}
 	return unicode.IsControl(r) || r == '\u2028' || r == '\u2029' || r == '\uFEFF' || r == 0xFFFE || r == 0xFFFF
 }
 
