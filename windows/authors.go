@@ -50,7 +50,7 @@ const (
 	// taken in later than that has spent the time in the journal.
 	journalDelay = 2 * time.Second
 	// tick lets the changes of a burst come due together, and share a transaction.
-	tick = 50 * time.Millisecond
+	tick = 10 * time.Millisecond
 )
 
 // change is a journalled change on its way to a window.
