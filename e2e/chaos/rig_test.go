@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -22,30 +20,7 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "6"); err != nil {
 		panic(err)
 	}
-	defer func() { _ = os.RemoveAll(buildDir) }()
 	lab.Main(m)
-}
-
-var (
-	buildDir  string
-	buildOnce sync.Once
-	buildErr  error
-)
-
-// binary is the appliance with its failpoints compiled in.
-func binary(t *testing.T) string {
-	buildOnce.Do(func() {
-		if buildDir, buildErr = os.MkdirTemp("", "chaos-"); buildErr != nil {
-			return
-		}
-		build := exec.Command("go", "build", "-tags=failpoints", "-buildvcs=false", "-ldflags=-w", "-o", buildDir, "./cmd/appliance")
-		build.Dir = lab.Root(t)
-		if out, err := build.CombinedOutput(); err != nil {
-			buildErr = fmt.Errorf("%w\n%s", err, out)
-		}
-	})
-	must(t, buildErr)
-	return filepath.Join(buildDir, "appliance")
 }
 
 func must(t *testing.T, err error) {
@@ -98,7 +73,7 @@ func newRig(t *testing.T) *rig {
 // launch starts the appliance, and start also waits until it watches.
 func (r *rig) launch() {
 	r.process = lab.Start(r, lab.Command{
-		Path: binary(r.T), Env: []string{"REVERSER_FAILPOINTS=" + r.failpoints},
+		Path: lab.FailpointBinary(r), Env: []string{"REVERSER_FAILPOINTS=" + r.failpoints},
 		Args: slices.Concat(r.flags, []string{
 			"--kubeconfig", r.cluster.Kubeconfig(r, r.user, r.namespace), "--data-dir", r.dataDir,
 			"--commit-window", r.window, "--author-attribution-grace", r.grace.String(),

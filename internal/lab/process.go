@@ -94,6 +94,9 @@ func Start(t T, c Command) *Process {
 	must(t, <-started)
 	t.Cleanup(func() {
 		p.Kill()
+		if _, report, raced := strings.Cut(p.Logs(), "WARNING: DATA RACE"); raced {
+			t.Fatalf("%s has a data race:%s", p.name, report)
+		}
 		if t.Failed() {
 			t.Logf("last output of %s:\n%s", p.name, p.tail())
 		}
@@ -169,30 +172,5 @@ func (p *Process) Await(t T, check func() error) {
 			t.Fatalf("%s ended (%v) while waiting: %v\n%s", p.name, p.cmd.ProcessState, err, p.tail())
 		}
 		return err
-	})
-}
-
-// ApplianceBinary builds cmd/appliance, once per process, and returns its path.
-func ApplianceBinary(t T) string {
-	t.Helper()
-	return applianceBinary(t)
-}
-
-var applianceBinary = sharedValue(func(t T) string {
-	path := filepath.Join(TempDir(t), "appliance")
-	// Without debug information, linking takes half as long.
-	build := Command{Path: "go", Args: []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", path, "./cmd/appliance"}, Dir: Root(t)}
-	_, err := build.output(15 * time.Minute)
-	must(t, err)
-	return path
-})
-
-// Appliance starts the real binary, with an empty home folder.
-func Appliance(t T, args ...string) *Process {
-	t.Helper()
-	home := TempDir(t)
-	return Start(t, Command{
-		Path: ApplianceBinary(t), Args: args,
-		Env: []string{"HOME=" + home, "XDG_STATE_HOME=" + home, "XDG_CONFIG_HOME=" + home, "XDG_CACHE_HOME=" + home},
 	})
 }
