@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/client-go/rest"
 
@@ -82,18 +81,21 @@ func Check(ctx context.Context, options CheckOptions) (CheckReport, error) {
 	report := CheckReport{Findings: found.findings, Skipped: found.skipped}
 	missing := map[string]bool{}
 	for _, m := range found.manifests {
-		schema, served, err := schemas.of(ctx, m)
+		schema, group, err := schemas.of(ctx, m)
 		if err = cmp.Or(ctx.Err(), err); err != nil {
 			return CheckReport{}, err
 		}
-		if schema == nil && served == nil {
+		var findings []crdcheck.Finding
+		if schema != nil {
+			findings = judge(m.value, schema, options.AllowVariables)
+		} else if findings = group.unserved(m.value, options.AllowVariables); len(findings) == 0 {
 			report.NoSchema++
 			missing[object.String(m.value, "apiVersion")+" "+object.String(m.value, "kind")] = true
 			continue
 		}
 		report.Checked++
 		report.Findings = append(report.Findings, m.repeatedKeys()...)
-		for _, f := range judge(m.value, schema, served, options.AllowVariables) {
+		for _, f := range findings {
 			report.Findings = append(report.Findings, m.place(f))
 		}
 	}
@@ -102,12 +104,7 @@ func Check(ctx context.Context, options CheckOptions) (CheckReport, error) {
 	return report, nil
 }
 
-// judge takes a nil schema for a version that is not among those served.
-func judge(obj object.Object, schema *crdcheck.Schema, served []string, allowVariables bool) []crdcheck.Finding {
-	if schema == nil {
-		return []crdcheck.Finding{{Field: "apiVersion", Steps: []string{"apiVersion"}, Message: fmt.Sprintf(
-			"%s is not served in version %q; served versions: %s", obj["kind"], obj["apiVersion"], cmp.Or(strings.Join(served, ", "), "none"))}}
-	}
+func judge(obj object.Object, schema *crdcheck.Schema, allowVariables bool) []crdcheck.Finding {
 	check := schema.Check
 	if allowVariables {
 		check = schema.CheckTemplate

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -23,7 +24,6 @@ import (
 
 	"github.com/reverser/reverser/gitops/internal/crdcheck"
 	"github.com/reverser/reverser/gitops/internal/folder"
-	"github.com/reverser/reverser/internal/object"
 	"github.com/reverser/reverser/internal/openapi"
 	"github.com/reverser/reverser/store"
 )
@@ -118,26 +118,32 @@ func (s *checkSchemas) offer(m *manifest) {
 	}
 }
 
-// of returns a document's schema or, if its kind is known in other versions only, a list of those that is not nil.
-func (s *checkSchemas) of(ctx context.Context, m *manifest) (schema *crdcheck.Schema, served []string, err error) {
-	id := object.Identify(m.value)
-	kind := metav1.GroupKind{Group: id.Group, Kind: id.Kind}
-	_, version, _ := strings.Cut(object.String(m.value, "apiVersion"), "/")
+// of returns a document's schema or, without one, what is known of its API group.
+func (s *checkSchemas) of(ctx context.Context, m *manifest) (*crdcheck.Schema, knownGroup, error) {
+	want := typeOf(m.value)
+	kind := metav1.GroupKind{Group: want.Group, Kind: want.Kind}
 	d := s.given[kind]
 	if found := s.found[kind]; d == nil && len(found) > 0 {
 		home := m.home()
 		d = slices.MaxFunc(found, func(a, b foundDefinition) int { return sharedDepth(a.home, home) - sharedDepth(b.home, home) }).Definition
 	}
-	switch {
-	case d != nil:
-		return d.Schema(version), append([]string{}, d.Served...), nil
-	case s.cluster == nil:
-		return nil, nil, nil
+	if d != nil {
+		return d.Schema(want.Version), knownGroup{d.Kind: d.Served}, nil
 	}
-	if schema, served, err = s.cluster.of(ctx, store.Type{Group: id.Group, Version: version, Kind: id.Kind}, s.server); err != nil {
+	group := knownGroup{}
+	for _, other := range slices.AppendSeq(slices.Collect(maps.Keys(s.given)), maps.Keys(s.found)) {
+		if other.Group == want.Group {
+			group[other.Kind] = nil
+		}
+	}
+	if s.cluster == nil {
+		return nil, group, nil
+	}
+	schema, err := s.cluster.of(ctx, want, s.server, group)
+	if err != nil {
 		return nil, nil, fmt.Errorf("cannot get schemas from the cluster: %w", err)
 	}
-	return schema, served, nil
+	return schema, group, nil
 }
 
 // sharedDepth counts the leading elements that two paths have in common.
@@ -176,28 +182,27 @@ func newClusterSchemas(config *rest.Config) (c *clusterSchemas, err error) {
 	return c, err
 }
 
-func (c *clusterSchemas) of(ctx context.Context, want store.Type, server crdcheck.Server) (schema *crdcheck.Schema, served []string, err error) {
+// of also adds to group the kinds that the cluster serves in it.
+func (c *clusterSchemas) of(ctx context.Context, want store.Type, server crdcheck.Server, group knownGroup) (schema *crdcheck.Schema, err error) {
 	// A CRD's group has a dot. Checking its form also keeps a file's text from steering the request.
 	if !strings.Contains(want.Group, ".") || len(validation.IsDNS1123Subdomain(want.Group)) > 0 {
-		return nil, nil, nil
+		return nil, nil
 	}
 	types, known := c.groups[want.Group]
 	if !known {
 		if types, err = c.discover(ctx, want.Group); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		c.groups[want.Group] = types
 	}
 	for _, t := range types {
+		group[t.Kind] = append(group[t.Kind], t.Version)
 		if t.Kind == want.Kind && t.Version == want.Version {
 			t.traits.Server = server
-			schema, err = c.schema(ctx, t)
-			return schema, nil, err
-		} else if t.Kind == want.Kind {
-			served = append(served, t.Version)
+			return c.schema(ctx, t)
 		}
 	}
-	return nil, served, nil
+	return nil, nil
 }
 
 // schema returns nil for a type that no CRD defines.
