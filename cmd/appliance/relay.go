@@ -16,15 +16,9 @@ import (
 type relayCommand struct {
 	RoutesDir string `required:"" placeholder:"DIR" help:"Folder with NAMESPACE/url, NAMESPACE/token and optionally NAMESPACE/ca.crt for each team. It is reloaded when it changes."`
 
-	Listen             string `default:":8443" help:"Address for audit events and admission reviews. Without TLS it must be on loopback."`
-	TLSCert            string `placeholder:"FILE" help:"Its certificate."`
-	TLSKey             string `placeholder:"FILE" help:"Its private key."`
-	TokenFile          string `placeholder:"FILE" help:"Token that senders must show."`
-	AdmissionTokenFile string `placeholder:"FILE" help:"Separate token for admission reviews. The default is --token-file."`
-	ClientCA           string `placeholder:"FILE" help:"Authority whose client certificates are as good as the token."`
-
-	MetricsListen string   `default:":8080" help:"Address of /metrics, /healthz and /readyz. Empty turns it off."`
-	Log           logFlags `embed:""`
+	listenFlags  `embed:""`
+	metricsFlags `embed:""`
+	Log          logFlags `embed:""`
 }
 
 func (*relayCommand) Help() string {

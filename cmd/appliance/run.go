@@ -27,21 +27,16 @@ type runCommand struct {
 	DryRun  bool   `group:"Running" help:"Print the diff instead of pushing."`
 	DataDir string `group:"Running" placeholder:"DIR" help:"Folder of the store and the Git cache. The default is one per cluster and namespace in the user's state folder."`
 
-	MetricsListen string   `group:"Running" default:":8080" help:"Address of /metrics, /healthz and /readyz. Empty turns it off."`
-	StatusListen  string   `group:"Running" default:"127.0.0.1:8081" help:"Loopback address of the status and of saves without CRDs. Empty turns it off."`
-	Log           logFlags `embed:"" group:"Running"`
+	metricsFlags `embed:"" group:"Running"`
+	StatusListen string   `group:"Running" default:"127.0.0.1:8081" help:"Loopback address of the status and of saves without CRDs. Empty turns it off."`
+	Log          logFlags `embed:"" group:"Running"`
 
 	AuthorAttribution              bool          `group:"Authors and saves" help:"Take audit events, to name the author of each change."`
 	AuthorAttributionGrace         time.Duration `group:"Authors and saves" default:"3s" help:"Longest wait for a change's audit event."`
 	AuthorAttributionTTL           time.Duration `group:"Authors and saves" default:"10m" name:"author-attribution-ttl" help:"How long audit events are kept, and never less than the grace."`
 	CommandAuthorCapture           bool          `group:"Authors and saves" help:"Take admission reviews, to name the submitter of each CommitRequest."`
 	CommitRequestDefaultCloseDelay time.Duration `group:"Authors and saves" default:"2s" help:"closeDelay of a save that sets no timers."`
-	Listen                         string        `group:"Authors and saves" default:":8443" help:"Address for audit events and admission reviews. Without TLS it must be on loopback."`
-	TLSCert                        string        `group:"Authors and saves" placeholder:"FILE" help:"Its certificate."`
-	TLSKey                         string        `group:"Authors and saves" placeholder:"FILE" help:"Its private key."`
-	TokenFile                      string        `group:"Authors and saves" placeholder:"FILE" help:"Token that senders must show."`
-	AdmissionTokenFile             string        `group:"Authors and saves" placeholder:"FILE" help:"Separate token for admission reviews. The default is --token-file."`
-	ClientCA                       string        `group:"Authors and saves" placeholder:"FILE" help:"Authority whose client certificates are as good as the token."`
+	listenFlags                    `embed:"" group:"Authors and saves"`
 
 	DefaultKnownHostsConfigmap     string   `group:"Secrets and host keys" placeholder:"NAME" help:"ConfigMap with the SSH host keys of providers that have none of their own."`
 	InsecureAllowMissingKnownHosts bool     `group:"Secrets and host keys" help:"Trust any SSH host when there are no host keys at all."`
