@@ -27,8 +27,6 @@ const (
 	firstRetry, slowestRetry = time.Second, 8 * time.Second
 	recheckEvery             = 5 * time.Minute
 	keyRetry                 = 3 * time.Second
-	// forbiddenDoubts is how often a refusal to read what could be read before is not believed.
-	forbiddenDoubts = 2
 )
 
 var errDryRun = errors.New("a dry run changes nothing")
@@ -82,16 +80,8 @@ func (l *loop) followReferences() {
 }
 
 func (l *loop) followData(ctx context.Context, ref plan.Ref) {
-	doubts := 0
 	l.client.FollowData(ctx, ref.Resource(), ref.Name, func(values map[string][]byte, err error) {
 		data := plan.Data{Values: values, Missing: apierrors.IsNotFound(err), Forbidden: apierrors.IsForbidden(err)}
-		// An API server that is starting forbids everything for a moment, which must not stall a target.
-		if err == nil {
-			doubts = forbiddenDoubts
-		} else if data.Forbidden && doubts > 0 {
-			doubts--
-			return
-		}
 		l.inbox.post(ctx, func() {
 			if err != nil && !data.Missing && !data.Forbidden {
 				l.trouble("cannot read "+ref.String(), err) // what was read before stays in use

@@ -34,7 +34,6 @@ type Update struct {
 // Follow lists and watches a kind until ctx ends, whatever fails meanwhile.
 func (c *Client) Follow(ctx context.Context, kind Kind, report func(Update)) {
 	resource := c.own(kind)
-	var working time.Time
 	for {
 		all, version, err := list(ctx, resource)
 		if err == nil {
@@ -43,7 +42,6 @@ func (c *Client) Follow(ctx context.Context, kind Kind, report func(Update)) {
 		for err == nil {
 			started := time.Now()
 			version, err = watchFrom(ctx, resource, version, report)
-			working = time.Now()
 			if err == nil && !Sleep(ctx, retryDelay-time.Since(started)) {
 				return
 			}
@@ -52,8 +50,7 @@ func (c *Client) Follow(ctx context.Context, kind Kind, report func(Update)) {
 			return
 		}
 		delay := retryDelay
-		// An API server that is starting forbids everything for a moment.
-		if (apierrors.IsNotFound(err) || apierrors.IsForbidden(err)) && time.Since(working) > time.Minute {
+		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 			delay = probeDelay
 		}
 		if !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {

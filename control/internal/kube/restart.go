@@ -2,8 +2,10 @@ package kube
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -60,8 +62,33 @@ func (d doubter) RoundTrip(r *http.Request) (*http.Response, error) {
 		_ = response.Body.Close()
 		return nil, errStarting
 	}
+	if answered {
+		response.Body = &stream{ReadCloser: response.Body, request: r, server: d.server}
+	}
 	return response, err
 }
 
 // WrappedRoundTripper lets client-go reach the connections underneath.
 func (d doubter) WrappedRoundTripper() http.RoundTripper { return d.next }
+
+// stream takes an answer that breaks off for an outage. That may be the only sign of
+// one: a restarting server opens its port at once, and keeps callers waiting until it serves.
+type stream struct {
+	io.ReadCloser
+	request *http.Request
+	server  *outages
+	closed  atomic.Bool
+}
+
+func (s *stream) Read(p []byte) (int, error) {
+	n, err := s.ReadCloser.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) && !s.closed.Load() && s.request.Context().Err() == nil {
+		s.server.starting(false)
+	}
+	return n, err
+}
+
+func (s *stream) Close() error {
+	s.closed.Store(true)
+	return s.ReadCloser.Close()
+}

@@ -1,7 +1,9 @@
 package kube
 
 import (
+	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"syscall"
@@ -38,5 +40,42 @@ func TestForbiddenIsDoubtedOnlyJustAfterAnOutage(t *testing.T) {
 		if err == nil {
 			_ = response.Body.Close()
 		}
+	}
+}
+
+func TestAWatchThatBreaksOffIsAnOutage(t *testing.T) {
+	for name, c := range map[string]struct {
+		end  func(*httptest.Server, io.Closer, context.CancelFunc)
+		want error
+	}{
+		"broken":    {func(s *httptest.Server, _ io.Closer, _ context.CancelFunc) { s.CloseClientConnections() }, errStarting},
+		"closed":    {func(_ *httptest.Server, body io.Closer, _ context.CancelFunc) { _ = body.Close() }, nil},
+		"cancelled": {func(_ *httptest.Server, _ io.Closer, cancel context.CancelFunc) { cancel() }, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				_ = http.NewResponseController(w).Flush()
+				<-r.Context().Done()
+			}))
+			defer api.Close()
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			server := &outages{now: time.Now}
+			watch, err := doubter{api.Client().Transport, server}.RoundTrip(httptest.NewRequestWithContext(ctx, http.MethodGet, api.URL, nil))
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer watch.Body.Close()
+			c.end(api, watch.Body, cancel)
+			_, _ = io.Copy(io.Discard, watch.Body)
+
+			response, err := doubter{answer(http.StatusForbidden), server}.RoundTrip(httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/api", nil))
+			if !errors.Is(err, c.want) {
+				t.Errorf("got %v, want %v", err, c.want)
+			}
+			if err == nil {
+				_ = response.Body.Close()
+			}
+		})
 	}
 }
