@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -142,6 +143,11 @@ func (l *loop) retiredFailing() bool {
 	return slices.ContainsFunc(l.plan.Retired, func(r *plan.Retired) bool { return l.observed[r.Key].Write.Problem != nil })
 }
 
+// retiredSettled says that it is known, of each deleted target, whether it may push or another takes over.
+func (l *loop) retiredSettled() bool {
+	return !l.stale && !slices.ContainsFunc(l.plan.Retired, func(r *plan.Retired) bool { return r.Unread })
+}
+
 // finish closes the windows and pushes. The watcher has stopped. What cannot be pushed stays in the store.
 func (l *loop) finish(ctx context.Context) error {
 	interrupted := ctx.Err() != nil
@@ -207,6 +213,8 @@ func (l *loop) result(interrupted bool, drainErr error) error {
 	return nil
 }
 
+const wantOfAuthors = "for want of the audit events that name authors; run without --once, which takes them"
+
 // summarize prints what Once achieved, and returns what it did not.
 func (l *loop) summarize(drainErr error) error {
 	var failures []error
@@ -221,8 +229,7 @@ func (l *loop) summarize(drainErr error) error {
 		}
 		// An earlier run left these. Their audit events may still come, so they are not pushed without an author.
 		if n := l.windows.Status(t.Key).Waiting; n > 0 && !t.Object.Spec.Suspend {
-			fail(kube.GitTarget, t.Object.Name, report.Count(n, "change")+" cannot be pushed yet, for want of the audit events "+
-				"that name authors; run without --once, which takes them")
+			fail(kube.GitTarget, t.Object.Name, report.Count(n, "change")+" cannot be pushed yet, "+wantOfAuthors)
 			continue
 		}
 		l.printOutcome(t, o)
@@ -231,15 +238,33 @@ func (l *loop) summarize(drainErr error) error {
 			fail(kube.GitTarget, t.Object.Name, fmt.Sprintf("%s; the first: %s %s: %s", report.Count(n, "refusal"), first.Object, first.File, first.Message))
 		}
 	}
+	for _, r := range l.plan.Retired {
+		failures = append(failures, l.summarizeRetired(r))
+	}
 	for _, rule := range l.plan.Rules {
 		if rule.Problem != nil {
 			fail(kube.WatchRule, rule.Object.Name, rule.Problem.Message)
 		}
 	}
-	if len(failures) == 0 {
-		return drainErr
+	return cmp.Or(errors.Join(failures...), drainErr)
+}
+
+// summarizeRetired fails for the changes that a deleted target was meant to push, and has not.
+func (l *loop) summarizeRetired(r *plan.Retired) error {
+	o, spec := l.observed[r.Key], r.Record.Spec
+	changes := report.Count(o.Backlog.Records, "change")
+	switch {
+	case o.Backlog.Records == 0 || r.Successor != "":
+		return nil
+	case r.Record.Forbidden:
+		_, _ = fmt.Fprintf(l.Out, "%s: deleted while it was not to write, with %s kept\n", r.Record.Name, changes)
+		return nil
+	case heldBecause(r, o) == "" && l.windows.Status(r.Key).Waiting > 0:
+		return fmt.Errorf("deleted GitTarget %s: %s cannot be pushed yet, %s", r.Record.Name, changes, wantOfAuthors)
+	default:
+		return fmt.Errorf("deleted GitTarget %s: %s cannot be pushed to %s on branch %s: %s; mend that and run again, or start afresh with another --data-dir",
+			r.Record.Name, changes, spec.Path, spec.Branch, cmp.Or(heldBecause(r, o), "the writer has stopped"))
 	}
-	return errors.Join(failures...)
 }
 
 func (l *loop) printOutcome(t *plan.Target, o plan.Observed) {

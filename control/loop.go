@@ -82,7 +82,7 @@ func (l *loop) run(ctx context.Context) error {
 		if l.pass(time.Now()); l.fatal != nil {
 			return l.fatal
 		}
-		if l.Once && l.startup.applied && l.listed() {
+		if l.Once && l.startup.applied && l.listed() && l.retiredSettled() {
 			return nil
 		}
 		var timer <-chan time.Time

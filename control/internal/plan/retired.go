@@ -17,6 +17,8 @@ type Retired struct {
 	// Writer is nil while the work cannot be pushed, and Held then says why.
 	Writer *gitops.Target
 	Held   string
+	// Unread says that its provider is still being read, so that a Writer may yet come.
+	Unread bool
 	// Successor names a target that now mirrors the folder. Work that cannot be
 	// pushed before that one's must be given up, or it would later undo newer commits.
 	Successor string
@@ -65,12 +67,12 @@ func (p *planner) lastWriter(key string, record Record) (*gitops.Target, string)
 // handOver orders a deleted target before those that now have its folder.
 func (p *planner) handOver(r *Retired) {
 	provider := p.providers[r.Record.Spec.ProviderRef.Name]
-	unread := !r.Record.Forbidden && provider != nil && provider.Problem != nil && !provider.Problem.Stalled
+	r.Unread = !r.Record.Forbidden && provider != nil && provider.Problem != nil && !provider.Problem.Stalled
 	for _, t := range p.Targets {
 		if !t.claims || t.Problem != nil || t.Object.Spec.Suspend || !overlap(t.Record, r.Record) {
 			continue
 		}
-		if unread || r.Writer != nil && !p.Stuck[r.Key] {
+		if r.Unread || r.Writer != nil && !p.Stuck[r.Key] {
 			t.Problem = progressing("waiting for the deleted GitTarget %s to push its last changes to this folder", r.Record.Name)
 		} else {
 			r.Successor = t.Object.Name
