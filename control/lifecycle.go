@@ -242,8 +242,14 @@ func (l *loop) summarize(drainErr error) error {
 		failures = append(failures, l.summarizeRetired(r))
 	}
 	for _, rule := range l.plan.Rules {
-		if rule.Problem != nil {
-			fail(kube.WatchRule, rule.Object.Name, rule.Problem.Message)
+		var o plan.Observed
+		if t := rule.Target; t != nil {
+			if o = l.observed[t.Key]; t.Judge(o).Problem != nil {
+				continue // its failure may be this rule's
+			}
+		}
+		if verdict, _ := rule.Judge(o.Watch); verdict.Problem != nil && verdict.Problem.Stalled {
+			fail(kube.WatchRule, rule.Object.Name, verdict.Problem.Message)
 		}
 	}
 	return cmp.Or(errors.Join(failures...), drainErr)

@@ -121,6 +121,9 @@ func (r *Rule) Judge(watch watcher.Status) (verdict Verdict, types []string) {
 		}
 		if !watch.Synced {
 			problems = append(problems, progressing("discovering types"))
+		} else {
+			problems = append(problems, stalled(watcher.ReasonUnknownType, `"*" selects no type that can be mirrored; `+
+				"correct apiGroups and apiVersions by `kubectl api-resources --namespaced`, or install the CRDs"))
 		}
 	}
 	slices.Sort(types)
