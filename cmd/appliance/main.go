@@ -71,7 +71,7 @@ func newParser(ctx context.Context, std streams) *kong.Kong {
 
 func execute(ctx context.Context, args []string, std streams) (exitCode int) {
 	parser := newParser(ctx, std)
-	args = respell(args)
+	args = joinShortValues(respell(args))
 	parsed, err := parser.Parse(args)
 	if err != nil {
 		err = usageError{err}
@@ -105,6 +105,23 @@ func respell(args []string) []string {
 		return []string{"version"}
 	}
 	return args
+}
+
+// joinShortValues reads -n=shop as kubectl does. The parser would take the = for a part of the value.
+func joinShortValues(args []string) (joined []string) {
+	for i, arg := range args {
+		switch flag, value, found := strings.Cut(arg, "="); {
+		case arg == "--":
+			return append(joined, args[i:]...)
+		case !found || len(flag) != 2 || flag[0] != '-':
+			joined = append(joined, arg)
+		case value == "":
+			joined = append(joined, flag, "")
+		default:
+			joined = append(joined, flag+value)
+		}
+	}
+	return joined
 }
 
 func helpFor(parser *kong.Kong, args []string) string {
