@@ -11,6 +11,7 @@ import (
 
 	"github.com/reverser/reverser/internal/probes"
 	"github.com/reverser/reverser/internal/report"
+	"github.com/reverser/reverser/internal/usage"
 	"github.com/reverser/reverser/sink"
 )
 
@@ -40,7 +41,7 @@ func (a *appliance) listen(g *group) (servers []*http.Server, err error) {
 		return nil, err
 	}
 	if host, _, _ := net.SplitHostPort(a.StatusAddress); a.StatusAddress != "" && !loopback(host) {
-		return nil, fmt.Errorf("--status-listen %s is not on loopback, and that port asks for no credential; use 127.0.0.1:8081", a.StatusAddress)
+		return nil, usage.Errorf("--status-listen %s is not on loopback, and that port asks for no credential; use 127.0.0.1:8081", a.StatusAddress)
 	}
 	if localPort, err = openPort("--status-listen", a.StatusAddress); err != nil {
 		return nil, err

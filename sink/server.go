@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/reverser/reverser/internal/usage"
 )
 
 const (
@@ -53,7 +55,7 @@ func (s *Sink) resolve(address string) (*net.TCPAddr, error) {
 
 func (s *Sink) checkExposure(address net.Addr) error {
 	if tcp, ok := address.(*net.TCPAddr); ok && s.certificate == nil && !tcp.IP.IsLoopback() {
-		return fmt.Errorf("listening on %s without TLS would expose the token and the audited objects; "+
+		return usage.Errorf("listening on %s without TLS would expose the token and the audited objects; "+
 			"set --tls-cert and --tls-key, or use --listen 127.0.0.1:%d", address, tcp.Port)
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/reverser/reverser/internal/usage"
 	"github.com/reverser/reverser/sink/internal/audit"
 	"github.com/reverser/reverser/store"
 )
@@ -120,13 +121,13 @@ func (o Options) validate() error {
 	case !o.Audit && !o.Admission:
 		return errors.New("the sink has nothing to serve; turn on audit, admission or both")
 	case (o.TLSCertFile == "") != (o.TLSKeyFile == ""):
-		return errors.New("TLS needs a certificate and its key; set both --tls-cert and --tls-key")
+		return usage.Errorf("TLS needs a certificate and its key; set both --tls-cert and --tls-key")
 	case o.ClientCAFile != "" && o.TLSCertFile == "":
-		return errors.New("client certificates need TLS; set --tls-cert and --tls-key beside --client-ca")
+		return usage.Errorf("client certificates need TLS; set --tls-cert and --tls-key beside --client-ca")
 	case o.Audit && open:
-		return errors.New("without a credential, anyone could send audit events and so choose authors; set --token-file or --client-ca")
+		return usage.Errorf("without a credential, anyone could send audit events and so choose authors; set --token-file or --client-ca")
 	case o.Admission && open && o.AdmissionTokenFile == "":
-		return errors.New("without a credential, anyone could name a save's submitter; set --admission-token-file, --token-file or --client-ca")
+		return usage.Errorf("without a credential, anyone could name a save's submitter; set --admission-token-file, --token-file or --client-ca")
 	}
 	return nil
 }

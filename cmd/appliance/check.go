@@ -16,6 +16,7 @@ import (
 
 	"github.com/reverser/reverser/gitops/inspect"
 	"github.com/reverser/reverser/internal/report"
+	"github.com/reverser/reverser/internal/usage"
 )
 
 type checkCommand struct {
@@ -41,11 +42,11 @@ Examples:
 func (c *checkCommand) Run(ctx context.Context, std streams) error {
 	for _, path := range slices.Concat(c.Paths, c.CRD) {
 		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-			return usagef("%q does not exist", path)
+			return usage.Errorf("%q does not exist", path)
 		}
 	}
 	if _, err := kubeversion.ParseGeneric(c.KubernetesVersion); err != nil && c.KubernetesVersion != "" {
-		return usagef("--kubernetes-version %q is not a version such as 1.34", c.KubernetesVersion)
+		return usage.Errorf("--kubernetes-version %q is not a version such as 1.34", c.KubernetesVersion)
 	}
 	options := inspect.CheckOptions{Paths: c.Paths, CRDs: c.CRD, KubernetesVersion: c.KubernetesVersion, AllowVariables: c.AllowVariables}
 	if c.FromCluster {

@@ -11,6 +11,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
+
+	"github.com/reverser/reverser/internal/usage"
 )
 
 // clusterFlags choose a cluster and a namespace. Commands embed them with `embed:""`.
@@ -26,7 +28,7 @@ func (f clusterFlags) load() (config *rest.Config, namespace string, err error) 
 	klog.SetLogger(logr.Discard())
 
 	if f.Namespace != "" && len(validation.IsDNS1123Label(f.Namespace)) > 0 {
-		return nil, "", usagef("--namespace %q is not the name of a namespace", f.Namespace)
+		return nil, "", usage.Errorf("--namespace %q is not the name of a namespace", f.Namespace)
 	}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = f.Kubeconfig

@@ -2,7 +2,7 @@
 //
 // Each command is a struct of flags in a file of its own, named in [commands], with
 // a method Run(context.Context, streams) error. An error is printed as one line and
-// exits with 1; [usageError] exits with 2, and [errFindings] with 1 and no line.
+// exits with 1; [usage.Error] exits with 2, and [errFindings] with 1 and no line.
 package main
 
 import (
@@ -17,6 +17,8 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/reverser/reverser/internal/usage"
 )
 
 type commands struct {
@@ -36,11 +38,6 @@ type streams struct{ Out, Err io.Writer }
 
 // errFindings is the result of a command that has already printed what is wrong.
 var errFindings = errors.New("there are findings")
-
-// usageError is a mistake in the command line.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -74,18 +71,17 @@ func execute(ctx context.Context, args []string, std streams) (exitCode int) {
 	args = joinShortValues(respell(args))
 	parsed, err := parser.Parse(args)
 	if err != nil {
-		err = usageError{err}
+		err = usage.Errorf("%w", err)
 	} else {
 		err = parsed.Run()
 	}
 
-	var usage usageError
-	switch {
+	switch _, misused := errors.AsType[usage.Error](err); {
 	case err == nil:
 		return 0
 	case errors.Is(err, errFindings):
 		return 1
-	case errors.As(err, &usage):
+	case misused:
 		_, _ = fmt.Fprintf(std.Err, "appliance: %s; see %q\n", oneLine(err), helpFor(parser, args))
 		return 2
 	default:

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/reverser/reverser/control"
+	"github.com/reverser/reverser/internal/usage"
 )
 
 type runCommand struct {
@@ -75,13 +76,13 @@ func (c *runCommand) checkUsage() error {
 	needsRepo := c.Branch != "" || c.Path != "" || len(c.Watch) > 0 || c.GitSecret != "" || c.CommitWindow != nil
 	switch {
 	case c.Repo == "" && needsRepo:
-		return usagef("--branch, --path, --watch, --git-secret and --commit-window describe the target of --repo, so give that too")
+		return usage.Errorf("--branch, --path, --watch, --git-secret and --commit-window describe the target of --repo, so give that too")
 	case c.CommitWindow != nil && *c.CommitWindow < 0:
-		return usagef("--commit-window must not be negative")
+		return usage.Errorf("--commit-window must not be negative")
 	case c.AuthorAttributionGrace <= 0 || c.AuthorAttributionTTL <= 0:
-		return usagef("--author-attribution-grace and --author-attribution-ttl must be more than 0s")
+		return usage.Errorf("--author-attribution-grace and --author-attribution-ttl must be more than 0s")
 	case c.CommitRequestDefaultCloseDelay < 0 || c.CommitRequestDefaultCloseDelay > 5*time.Minute:
-		return usagef("--commit-request-default-close-delay must be from 0s to 5m")
+		return usage.Errorf("--commit-request-default-close-delay must be from 0s to 5m")
 	default:
 		return nil
 	}

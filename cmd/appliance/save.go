@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/reverser/reverser/api/v1alpha3"
+	"github.com/reverser/reverser/internal/usage"
 	"github.com/reverser/reverser/windows"
 )
 
@@ -95,15 +96,18 @@ func (c *saveCommand) request() (*v1alpha3.CommitRequest, error) {
 	}
 	if err := request.Validate(); err != nil {
 		flags := strings.NewReplacer("spec.message", "--message", "spec.gitTargetRef.name", "--target", "spec.closeDelay", "--close-delay")
-		return nil, usagef("%s", flags.Replace(err.Error()))
+		return nil, usage.Errorf("%s", flags.Replace(err.Error()))
 	}
 	for _, object := range c.Objects {
 		if kind, name, _ := strings.Cut(object, "/"); kind == "" || name == "" || strings.Contains(name, "/") {
-			return nil, usagef("%q must be KIND/NAME, such as configmap/cart", object)
+			return nil, usage.Errorf("%q must be KIND/NAME, such as configmap/cart", object)
 		}
 	}
+	if c.Timeout <= 0 {
+		return nil, usage.Errorf("--timeout must be more than 0s")
+	}
 	if len(c.Objects) > 16 {
-		return nil, usagef("a save can name at most 16 objects")
+		return nil, usage.Errorf("a save can name at most 16 objects")
 	}
 	return request, nil
 }
@@ -159,7 +163,7 @@ func (s saving) onlyTarget(ctx context.Context) (string, error) {
 	case 1:
 		return names[0], nil
 	default:
-		return "", usagef("namespace %s has the targets %s; choose one with --target", s.namespace, strings.Join(names, ", "))
+		return "", usage.Errorf("namespace %s has the targets %s; choose one with --target", s.namespace, strings.Join(names, ", "))
 	}
 }
 

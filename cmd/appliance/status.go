@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/reverser/reverser/internal/report"
+	"github.com/reverser/reverser/internal/usage"
 )
 
 const (
@@ -50,7 +51,7 @@ type statusSource interface {
 
 func (c *statusCommand) Run(ctx context.Context, std streams) error {
 	if err := c.validate(); err != nil {
-		return usageError{err}
+		return usage.Errorf("%w", err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reverser/reverser/api/v1alpha3"
 	"github.com/reverser/reverser/control/internal/plan"
+	"github.com/reverser/reverser/internal/usage"
 )
 
 // Shorthand is one provider, target and rule, all named "default".
@@ -44,7 +45,7 @@ func (s Shorthand) Resources(namespace string) (plan.Resources, error) {
 	provider.Default()
 	target.Default()
 	if err := errors.Join(provider.ValidateLocal(), target.Validate()); err != nil {
-		return resources, errors.New(flagNames.Replace(err.Error()))
+		return resources, usage.Errorf("%s", flagNames.Replace(err.Error()))
 	}
 
 	var types []string
