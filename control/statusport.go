@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	kjson "sigs.k8s.io/json"
 
 	"github.com/reverser/reverser/api/v1alpha3"
+	"github.com/reverser/reverser/control/internal/config"
 	"github.com/reverser/reverser/control/internal/page"
 	"github.com/reverser/reverser/control/internal/plan"
 	"github.com/reverser/reverser/internal/report"
@@ -162,10 +162,7 @@ func (p statusPort) readSave(w http.ResponseWriter, r *http.Request) (windows.Re
 
 	var object v1alpha3.CommitRequest
 	if err == nil {
-		var unknown []error
-		if unknown, err = kjson.UnmarshalStrict(body, &object.Spec); len(unknown) > 0 {
-			err = unknown[0]
-		}
+		err = config.Decode(body, &object.Spec)
 	}
 	if err != nil {
 		return windows.Request{}, http.StatusBadRequest, fmt.Errorf("the body is not the spec of a CommitRequest: %w", err)

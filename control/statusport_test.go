@@ -49,6 +49,8 @@ func TestLoopbackSave(t *testing.T) {
 		{"Accept", "*/*", `{"spec": ` + spec + `}`, 400, "unknown field"},
 		{"Accept", "*/*", spec + spec, 400, "not the spec"},
 		{"Accept", "*/*", `{"gitTargetRef": {"name": "shop"}, "closeDelay": "6m"}`, 400, "at most 5m"},
+		{"Accept", "*/*", `{"gitTargetRef": {"name": "shop"}, "closeDelay": 2}`, 400, "closeDelay must be a duration with its unit"},
+		{"Accept", "*/*", `{"waitFor": {"resources": [{"resourceVersion": 41}]}}`, 400, "resourceVersion must be text; quote"},
 		{"Accept", "*/*", strings.Repeat(" ", maxSaveBody) + spec, 413, "larger"},
 	} {
 		saver := &scriptedSaver{}

@@ -3,6 +3,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -195,11 +196,19 @@ func (p *parser) addData(h header, binary map[string][]byte, texts map[string]st
 	return nil
 }
 
-// strictly decodes JSON in which every field is known, and then calls next.
+// strictly decodes, and then calls next.
 func strictly[T any](raw []byte, into *T, next func() error) error {
+	if err := Decode(raw, into); err != nil {
+		return err
+	}
+	return next()
+}
+
+// Decode reads JSON in which every field is known. Its errors speak of fields, not of Go's types.
+func Decode[T any](raw []byte, into *T) error {
 	unknown, err := kjson.UnmarshalStrict(raw, into)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s must be %s", wrong.Field, shapeOf(wrong.Type))
+		return fmt.Errorf("%s must be %s", cmp.Or(wrong.Field, "it"), shapeOf(wrong.Type))
 	}
 	if err != nil {
 		return errors.New(strings.TrimPrefix(err.Error(), "json: "))
@@ -207,7 +216,7 @@ func strictly[T any](raw []byte, into *T, next func() error) error {
 	if len(unknown) > 0 {
 		return fmt.Errorf("%w; correct or remove it", unknown[0])
 	}
-	return next()
+	return nil
 }
 
 // shapeOf says in the words of YAML what a field of this type holds.
