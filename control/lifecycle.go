@@ -282,6 +282,8 @@ func (l *loop) printOutcome(t *plan.Target, o plan.Observed) {
 		outcome = "suspended, with " + report.Count(o.Backlog.Records, "change") + " kept"
 	case o.Write.LastPush.After(l.startup.began):
 		outcome = "pushed " + o.Write.LastCommit + " to " + spec.Branch
+	case len(t.Rules) == 0:
+		outcome = "no WatchRule names it, so nothing is mirrored"
 	default:
 		outcome = "nothing to push to " + spec.Branch
 	}
