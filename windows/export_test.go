@@ -18,6 +18,15 @@ func (e *Engine) Step() (next time.Time, onLive bool, err error) {
 	}
 }
 
+// Batch is the most records of a kind that one transaction may touch.
+const Batch = batch
+
+// Transaction does one part of a Step, and says whether there is more.
+func (e *Engine) Transaction() (more bool, err error) {
+	p, err := e.advance(false)
+	return p.more, err
+}
+
 // FailStep does a step's work in a transaction that is then rolled back.
 func (e *Engine) FailStep() error {
 	_, err := e.transact(func(s *step) {

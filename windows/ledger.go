@@ -49,9 +49,8 @@ type closedWindow struct {
 }
 
 type endedWindow struct {
-	Number  uint64    `json:"number"`
-	Changes int       `json:"changes"`
-	At      time.Time `json:"at"`
+	Number uint64    `json:"number"`
+	At     time.Time `json:"at"`
 }
 
 // takeOutcomes records what the writer has done.
@@ -67,7 +66,7 @@ func (s *step) takeOutcomes(t *target) {
 			continue
 		}
 		if closed.Outcome == nil {
-			_, err := endedWindows.Append(s.tx, t.Key, endedWindow{Number: number, Changes: len(outcome.Changes), At: s.now})
+			_, err := endedWindows.Append(s.tx, t.Key, endedWindow{Number: number, At: s.now})
 			s.check(err)
 		}
 		outcome.Changes, closed.Outcome = nil, &outcome

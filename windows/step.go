@@ -10,7 +10,8 @@ import (
 )
 
 // batch bounds each kind of work in one transaction, and with it memory and the time that others wait.
-const batch = 2048
+// Each record may lie on a page of its own, which then takes about 10 KiB until the commit.
+const batch = 1024
 
 // shared is the engine's own record in the Shared scope.
 const shared store.Table[sharedRecord] = "windows/shared"

@@ -47,7 +47,7 @@ func (s *step) expireFacts() {
 		// A replayed change can be far older than the time at which it was seen.
 		needed = needed.Add(-longestGap)
 	}
-	room := 4 * batch
+	room := batch
 	expired := func(b factBatch) bool {
 		if !b.Received.Before(needed.Add(-s.opts.FactTTL)) {
 			return false
@@ -67,25 +67,27 @@ func (s *step) expireFacts() {
 func (s *step) expireLedger(t *target) {
 	horizon := s.now.Add(-max(s.opts.FactTTL, maxTimer))
 	room := batch
-	expired := func(w endedWindow) bool {
+	// A large window, such as a first sync, goes in parts and stays in the queue until the last.
+	emptied := func(w endedWindow) bool {
 		if !w.At.Before(horizon) {
 			return false
 		}
-		s.next.more = s.next.more || room <= 0
-		wanted := room > 0
-		room -= w.Changes
-		return wanted
-	}
-	for _, w := range drain(s, endedWindows, t.Key, expired) {
 		var gone []member
+		whole := true
 		scan(s, members, t.Key, store.Range{Prefix: numberKey(w.Number)}, func(_ string, m member) bool {
-			gone = append(gone, m)
-			return true
+			if whole = len(gone) < room; whole {
+				gone = append(gone, m)
+			}
+			return whole
 		})
 		for _, m := range gone {
 			remove(s, members, t.Key, memberKey(w.Number, m.Position))
 			remove(s, ledger, t.Key, m.ledgerKey())
 		}
+		room, s.next.more = room-len(gone), s.next.more || !whole
+		return whole
+	}
+	for _, w := range drain(s, endedWindows, t.Key, emptied) {
 		remove(s, closedWindows, t.Key, numberKey(w.Number))
 	}
 }

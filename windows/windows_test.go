@@ -306,6 +306,36 @@ func TestFactsOutliveTheirTTLOnlyWhileTheyMayBeNeeded(t *testing.T) {
 	}
 }
 
+// A transaction holds every page that it changes in memory.
+func TestALargeSyncExpiresInSmallTransactions(t *testing.T) {
+	r := newRig(t)
+	var changes []store.Change
+	for i := range 3 * windows.Batch {
+		c := r.mutate(fmt.Sprint("object-", i), "1")
+		c.Origin = store.FirstSight
+		changes = append(changes, c)
+	}
+	r.journal(changes...)
+	r.run(time.Minute)
+	left := r.records()["windows/ledger"]
+	if len(r.commits) != 1 || left != len(changes) {
+		t.Fatalf("%d commits, and %d entries in the ledger", len(r.commits), left)
+	}
+	r.now = r.now.Add(time.Hour)
+	for more := true; more; {
+		var err error
+		more, err = r.engine.Transaction()
+		must(t, err)
+		before := left
+		if left = r.records()["windows/ledger"]; before-left > windows.Batch {
+			t.Fatalf("one transaction deleted %d entries", before-left)
+		}
+	}
+	if counts := r.records(); len(counts) > 0 {
+		t.Errorf("the store still has %v", counts)
+	}
+}
+
 func TestALargeBacklogKeepsEveryAuthorAndFewWindows(t *testing.T) {
 	r := newRig(t, func(r *rig) { r.lag = lost })
 	r.seed("a")
