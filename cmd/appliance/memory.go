@@ -16,9 +16,9 @@ const (
 	// workBytes is how much it must have allocated for a collection to be worth its CPU time.
 	workBytes = 2 << 20
 
-	// headroom is the least garbage for which to run a collection, as far as maxGCPercent allows.
-	headroom     = 16 << 20
-	maxGCPercent = 400
+	// headroom is the garbage for which to run a collection, within these shares of the live heap.
+	headroom                   = 16 << 20
+	minGCPercent, maxGCPercent = 50, 400
 )
 
 // tendMemory tunes Go's collector for a small process that mostly waits, unless GOGC is set.
@@ -30,10 +30,11 @@ func tendMemory(ctx context.Context) {
 }
 
 // keepHeadroom sets the pace, and does so again after each collection. With a heap of a
-// few MiB, Go's own pace would spend a sixth of a busy spell's CPU time on collecting.
+// few MiB, Go's own pace would spend a sixth of a busy spell's CPU time on collecting. With
+// a large one, it would double every peak.
 func keepHeadroom() {
 	percent := 100 * headroom / max(readMetric("/gc/heap/live:bytes"), 1)
-	debug.SetGCPercent(int(min(max(percent, 100), maxGCPercent))) //nolint:gosec // bounded
+	debug.SetGCPercent(int(min(max(percent, minGCPercent), maxGCPercent))) //nolint:gosec // bounded
 	runtime.AddCleanup(new([64]byte), func(struct{}) { keepHeadroom() }, struct{}{})
 }
 

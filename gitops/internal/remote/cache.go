@@ -38,13 +38,14 @@ const (
 	recordPair = len(oid{}) + 8
 )
 
-// growth is how much a cache may gain, beyond doubling, before it is rebuilt.
+// growth is how much a cache may gain, beyond doubling, before it is rebuilt. Each
+// object also has an entry in memory.
 type growth struct {
 	bytes   int64
 	objects int
 }
 
-var defaultGrowth = growth{bytes: 32 << 20, objects: 50_000}
+var defaultGrowth = growth{bytes: 32 << 20, objects: 20_000}
 
 func openCache(dir string) (*cache, error) {
 	c := &cache{dir: dir, offsets: map[oid]int64{}}
