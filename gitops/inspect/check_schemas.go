@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -130,15 +129,10 @@ func (s *checkSchemas) of(ctx context.Context, m *manifest) (*crdcheck.Schema, k
 	if d != nil {
 		return d.Schema(want.Version), knownGroup{d.Kind: d.Served}, nil
 	}
-	group := knownGroup{}
-	for _, other := range slices.AppendSeq(slices.Collect(maps.Keys(s.given)), maps.Keys(s.found)) {
-		if other.Group == want.Group {
-			group[other.Kind] = nil
-		}
-	}
 	if s.cluster == nil {
-		return nil, group, nil
+		return nil, nil, nil // files may hold only some of a group's CRDs
 	}
+	group := knownGroup{}
 	schema, err := s.cluster.of(ctx, want, s.server, group)
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot get schemas from the cluster: %w", err)

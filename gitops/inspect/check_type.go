@@ -21,7 +21,7 @@ func typeOf(obj object.Object) store.Type {
 	return store.Type{Group: group, Version: version, Kind: object.String(obj, "kind")}
 }
 
-// knownGroup has the kinds of one API group, and the served versions of at least the kind that was asked for.
+// knownGroup has served versions by kind: for the kind that was asked for, or for all that a cluster has in its API group.
 type knownGroup map[string][]string
 
 // unserved says why no API server would know a document's type. It is empty if one might.
@@ -36,6 +36,6 @@ func (g knownGroup) unserved(obj object.Object, allowVariables bool) []crdcheck.
 			"%s is not served in version %q; served versions: %s", t.Kind, apiVersion, cmp.Or(strings.Join(versions, ", "), "none"))}}
 	default:
 		return []crdcheck.Finding{{Field: "kind", Steps: []string{"kind"}, Message: fmt.Sprintf(
-			"%s has no kind %q; correct it, or give its CRD too; known kinds: %s", t.Group, t.Kind, strings.Join(slices.Sorted(maps.Keys(g)), ", "))}}
+			"%s has no kind %q; correct it, or give its CRD with --crd; known kinds: %s", t.Group, t.Kind, strings.Join(slices.Sorted(maps.Keys(g)), ", "))}}
 	}
 }
