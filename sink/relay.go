@@ -55,6 +55,7 @@ type Relay struct {
 	front    *Sink
 	dir      string
 	limits   relayLimits
+	now      func() time.Time
 	reporter *reporter
 	metrics  relayMetrics
 
@@ -72,7 +73,7 @@ type Relay struct {
 
 // NewRelay checks the options and reads the files that they name.
 func NewRelay(opts RelayOptions) (*Relay, error) {
-	r := &Relay{dir: opts.RoutesDir, limits: defaultRelayLimits, reporter: newReporter(opts.Logger, "relay"), metrics: newRelayMetrics()}
+	r := &Relay{dir: opts.RoutesDir, limits: defaultRelayLimits, now: time.Now, reporter: newReporter(opts.Logger, "relay"), metrics: newRelayMetrics()}
 	r.teams.Store(&map[string]*team{})
 	var err error
 	r.front, err = newSink(Options{

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,6 +29,8 @@ type relayFixture struct {
 	t        testing.TB
 	registry *prometheus.Registry
 	log      fixture
+	// seconds is the clock by which queued records age.
+	seconds atomic.Int64
 	// stop returns when the relay has drained.
 	stop func()
 }
@@ -42,6 +45,7 @@ func newRelayFixture(t testing.TB, adjust ...func(*relayLimits)) *relayFixture {
 	})
 	check(t, err)
 	f.limits.pause, f.limits.maxBackoff, f.limits.reread = time.Millisecond, 10*time.Millisecond, 0
+	f.now = func() time.Time { return time.Unix(f.seconds.Load(), 0) }
 	for _, fn := range adjust {
 		fn(&f.limits)
 	}

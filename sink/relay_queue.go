@@ -46,7 +46,7 @@ func (q *queue) close() {
 }
 
 func (q *queue) add(texts ...[]byte) {
-	relay, now := q.team.relay, time.Now()
+	relay, now := q.team.relay, q.team.relay.now()
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.closed {
@@ -124,7 +124,7 @@ func (q *queue) next() (texts [][]byte, end int, all bool) {
 		q.team.drop(dropShutdown, q.shift(len(q.records)))
 	}
 	expired := 0
-	for expired < len(q.records) && time.Since(q.records[expired].added) > q.team.relay.limits.maxAge {
+	for expired < len(q.records) && q.team.relay.now().Sub(q.records[expired].added) > q.team.relay.limits.maxAge {
 		expired++
 	}
 	q.team.drop(dropExpired, q.shift(expired))

@@ -139,13 +139,33 @@ func TestTroubledTeamDelaysNobodyAndLosesNothing(t *testing.T) {
 	}
 }
 
+func TestATeamThatIsDownForMinutesLosesNothing(t *testing.T) {
+	for outage, expired := range map[time.Duration]int{time.Minute: 0, 10 * time.Minute: 0, 10*time.Minute + time.Second: 1} {
+		team, relay := newReceiver(t, 503), newRelayFixture(t)
+		relay.route("team-a", team.url, "a")
+		relay.audit(eventList(writeIn("team-a", "early")))
+		relay.seconds.Add(int64(outage.Seconds()))
+		relay.audit(eventList(writeIn("team-a", "late")))
+		// Of two more attempts, the second began at the new time.
+		relay.await(relay.metric("delivery_failures_total", "team-a")+2, "delivery_failures_total", "team-a")
+		team.answer(200)
+		relay.stop()
+		dropped := relay.metric("dropped_total", "team-a", dropExpired)
+		if got := team.got(); dropped != expired || strings.Contains(got, `"early"`) != (expired == 0) || !strings.Contains(got, `"late"`) {
+			t.Errorf("after %s, %d expired and the team has %s", outage, dropped, got)
+		}
+		if strings.Contains(relay.logged(), dropExpired) != (expired > 0) {
+			t.Errorf("after %s the log is %s", outage, relay.logged())
+		}
+	}
+}
+
 func TestDropsAreCounted(t *testing.T) {
 	for reason, c := range map[string]struct {
 		code   int
 		adjust func(*relayLimits)
 	}{
 		dropRefused:  {400, func(*relayLimits) {}},
-		dropExpired:  {503, func(l *relayLimits) { l.maxAge = 20 * time.Millisecond }},
 		dropShutdown: {0, func(l *relayLimits) { l.drain = 20 * time.Millisecond }},
 		dropFull:     {503, func(l *relayLimits) { l.queueBytes = 1 }},
 	} {
