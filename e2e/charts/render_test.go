@@ -62,6 +62,7 @@ func TestMistakesInValues(t *testing.T) {
 		{"appliance", "audit.grace=soon", "/audit/grace"},
 		{"appliance", "watch={deploy}", "such as deployments.apps"},
 		{"appliance", "watch={*.apps}", "such as deployments.apps"},
+		{"appliance", "watch={deployments.v1.apps}", "such as deployments.apps"},
 		{"appliance", "watch={secrets}", "set encryption.enabled=true"},
 		{"appliance", "signing.secretName=key", "set signing.enabled=true"},
 		{"appliance", "encryption.enabled=true,encryption.recipients={AGE-SECRET-KEY-swordfish}", "not a public age key"},

@@ -60,7 +60,7 @@ a chart cannot ask the server for it, so those of built-in types are listed here
 {{- range .Values.watch -}}
   {{- if hasKey $groups . -}}
     {{- $types = append $types (printf "%s.%s" . (get $groups .)) -}}
-  {{- else if or (has . $core) (regexMatch "^[a-z][-a-z0-9]*([.][a-z0-9][-a-z0-9]*)+$" .) -}}
+  {{- else if or (has . $core) (and (regexMatch "^[a-z][-a-z0-9]*([.][a-z0-9][-a-z0-9]*)+$" .) (not (regexMatch "^[^.]+[.]v[0-9]+((alpha|beta)[0-9]+)?([.]|$)" .))) -}}
     {{- $types = append $types . -}}
   {{- else -}}
     {{- fail (printf "watch: write %q as its plural and API group, such as deployments.apps; kubectl api-resources --namespaced -o name lists them" .) -}}
