@@ -98,7 +98,7 @@ func (l *loop) followData(ctx context.Context, ref plan.Ref) {
 // check returns the latest check of a provider. A dry run needs no right to write, so it makes none.
 func (l *loop) check(provider *plan.Provider) plan.Check {
 	if provider == nil || l.DryRun {
-		return plan.Check{Done: true}
+		return plan.Check{Done: true, Skipped: true}
 	}
 	return l.references.checks[keyOf(provider.Remote)]
 }

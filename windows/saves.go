@@ -79,7 +79,7 @@ func (s *step) admit(r Request, received time.Time) RequestStatus {
 		r.CloseDelay = &s.opts.DefaultCloseDelay
 	}
 	sv := &save{Request: r, Parts: make([]part, len(r.WaitFor))}
-	sv.Status = RequestStatus{Attribution: AuthorCaptureDisabled, Received: received, WaitingFor: "the target"}
+	sv.Status = RequestStatus{Attribution: AuthorCaptureDisabled, Received: received, WaitingFor: "the appliance"}
 	if s.opts.SubmitterCapture {
 		sv.Status.Attribution = CommitterFallback
 		if record, _ := get(s, store.Submitters, store.Shared, r.ID); r.Admitted && record.Actor.Username != "" {

@@ -20,8 +20,9 @@ import (
 
 // Check is the latest attempt to reach a provider's repository.
 type Check struct {
-	Done    bool
-	Problem *Problem
+	// Skipped says that none is made, as in a dry run.
+	Done, Skipped bool
+	Problem       *Problem
 }
 
 // Observed is what the running parts say about one target.
@@ -74,6 +75,8 @@ func (p *Provider) Judge(check Check) Verdict {
 	problem := p.Problem
 	switch {
 	case problem != nil:
+	case check.Skipped:
+		return Verdict{Reason: ReasonReady, Message: "a dry run does not check write access to " + p.Repository}
 	case !check.Done:
 		problem = progressing("checking access to %s", p.Repository)
 	default:
