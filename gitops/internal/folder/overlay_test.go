@@ -285,3 +285,16 @@ func TestAnInheritedObjectComesBack(t *testing.T) {
 		t.Errorf("left\n%s", text)
 	}
 }
+
+func TestAPatchThatEndsInABlockKeepsItsLastLineBreak(t *testing.T) {
+	t.Parallel()
+	patch := func(name string) string { return manifestOf(name) + "  app.conf: |\n    debug\n" }
+	m := repo("-- kustomization.yaml --\nresources: [a.yaml, b.yaml, c.yaml]\npatches:\n- path: one.yaml\n- path: two.yaml\n" +
+		"-- a.yaml --\n" + manifestOf("a") + "-- b.yaml --\n" + manifestOf("b") + "-- c.yaml --\n" + manifestOf("c") +
+		"-- one.yaml --\n" + patch("a") + "-- two.yaml --\n" + patch("b") + "--- # the other\n" + patch("c"))
+	f := accepted(t, m, Options{AuthorPatches: true})
+	for _, name := range []string{"ConfigMap/a", "ConfigMap/b", "ConfigMap/c"} {
+		writes(t, m, "+own: x", func() error { return set(t, f, name, "data.own", "x") })
+		writes(t, m, "+trace", func() error { return set(t, f, name, `data["app.conf"]`, "debug\ntrace\n") })
+	}
+}

@@ -1,10 +1,11 @@
 package kustomize
 
 import (
+	"bytes"
 	"slices"
+	"strings"
 
 	"sigs.k8s.io/kustomize/api/types"
-	"sigs.k8s.io/kustomize/kyaml/kio"
 
 	"github.com/reverser/reverser/internal/object"
 )
@@ -90,27 +91,53 @@ func (t *Tree) reduce(layer *Layer, paths map[string]bool, sources []*Source) ty
 			spec.Replicas = append(spec.Replicas, entry)
 		}
 	}
-	holds := func(kind, name string) bool {
-		return slices.ContainsFunc(sources, func(s *Source) bool { return s.ID.Kind == kind && s.ID.Name == name })
+	holds := func(id object.Identity) bool {
+		return slices.ContainsFunc(sources, func(s *Source) bool { return s.ID.Kind == id.Kind && s.ID.Name == id.Name })
 	}
 	for _, entry := range layer.Spec.Patches {
 		name, _ := layer.Resolve(entry.Path)
-		file := t.parsed[name]
-		if entry.Target != nil || file == nil {
-			spec.Patches = append(spec.Patches, entry)
-			continue
-		}
-		// A file that kustomize cannot read stays whole, so that the build says so.
-		nodes, err := kio.FromBytes(file.src)
-		if err != nil || len(nodes) != len(file.docs) {
-			spec.Patches = append(spec.Patches, entry)
-			continue
-		}
-		for _, node := range nodes {
-			if text, err := node.String(); err == nil && holds(node.GetKind(), node.GetName()) {
-				spec.Patches = append(spec.Patches, types.Patch{Patch: text})
-			}
-		}
+		spec.Patches = append(spec.Patches, t.parsed[name].patchesFor(entry, holds)...)
 	}
 	return spec
+}
+
+// patchesFor cuts an entry of patches, whose file this is, down to the documents for some objects.
+func (f *parsedFile) patchesFor(entry types.Patch, holds func(object.Identity) bool) []types.Patch {
+	if f == nil || entry.Target != nil {
+		return []types.Patch{entry}
+	}
+	var lines []int
+	for _, doc := range f.docs {
+		if holds(object.Identify(doc.Value)) {
+			lines = append(lines, doc.Line)
+		}
+	}
+	if len(lines) == len(f.docs) {
+		return []types.Patch{entry}
+	}
+	var patches []types.Patch
+	for _, line := range lines {
+		// Kustomize trims an inline patch, so comments guard its first indentation and its last line break.
+		text := "#\n" + documentAt(f.src, line)
+		if strings.HasSuffix(text, "\n") {
+			text += "#"
+		}
+		patches = append(patches, types.Patch{Patch: text})
+	}
+	return patches
+}
+
+// documentAt returns the text between the separators around a line.
+func documentAt(src []byte, line int) string {
+	var text []byte
+	for next := range bytes.Lines(src) {
+		if line--; !bytes.HasPrefix(next, []byte("---")) {
+			text = append(text, next...)
+		} else if line > 0 {
+			text = nil
+		} else {
+			break
+		}
+	}
+	return string(text)
 }
