@@ -85,3 +85,32 @@ func BenchmarkOverlay(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkRemoval empties a folder object by object: its own documents, and those that it inherits.
+func BenchmarkRemoval(b *testing.B) {
+	for _, path := range []string{"overlay", "heir"} {
+		for _, n := range []int{50, 500} {
+			b.Run(fmt.Sprint(path, "/", n), func(b *testing.B) {
+				full := filled(b, Options{Path: "overlay"}, n).repo.files.(*memory)
+				if path == "heir" {
+					full.put("heir/kustomization.yaml", "resources:\n- ../overlay\n")
+				}
+				var f *Folder
+				for i := 0; b.Loop(); i++ {
+					var err error
+					if i%n == 0 {
+						b.StopTimer()
+						f, err = Open(full.clone(), Options{Path: path, Namespace: "shop"})
+						b.StartTimer()
+					}
+					if err == nil {
+						err = f.Remove(identity(fmt.Sprint("ConfigMap/n", i%n)))
+					}
+					if err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
+		}
+	}
+}

@@ -20,6 +20,8 @@ type proof struct {
 	// built holds everything if whole, and otherwise all that can have changed.
 	built kustomize.Render
 	whole bool
+	// covered are the objects of a part that may have left the render.
+	covered map[object.Identity]bool
 }
 
 // build renders a draft. Naming the resource files whose objects it can affect spares building the rest.
@@ -40,6 +42,20 @@ func (d *draft) build(r *root, only []string) (*proof, error) {
 		}
 		maps.Copy(p.built, part)
 	}
+	return p.unless(problem)
+}
+
+// buildAround renders a draft that only takes a source out of the render, or puts it back.
+func (d *draft) buildAround(r *root, source *kustomize.Source) (*proof, error) {
+	tree, err := r.tree.Reload(d, d.names())
+	if err != nil {
+		return nil, err
+	}
+	built, covered, problem := tree.BuildAround(d, r.tree, source)
+	return (&proof{draft: d, root: r, tree: tree, built: built, covered: covered}).unless(problem)
+}
+
+func (p *proof) unless(problem *kustomize.Problem) (*proof, error) {
 	if problem != nil {
 		return nil, refuse(problem.Code, problem.File, problem.Line, "with this edit, %s", problem.Message)
 	}
@@ -54,11 +70,9 @@ func (p *proof) bystander(meant map[kustomize.Key]bool) (name string, found bool
 			names = append(names, key.String())
 		}
 	}
-	if p.whole {
-		for key := range p.root.render {
-			if !meant[key] && p.built[key] == nil {
-				names = append(names, key.String())
-			}
+	for key := range p.root.render {
+		if (p.whole || p.covered[key.Identity]) && !meant[key] && p.built[key] == nil {
+			names = append(names, key.String())
 		}
 	}
 	if len(names) == 0 {

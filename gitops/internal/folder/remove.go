@@ -23,15 +23,11 @@ func (f *Folder) Remove(id object.Identity) error {
 	if shared := f.sharedRoot(p.root); shared != nil {
 		return shared
 	}
+	prove := d.hide
 	if f.readOnlyPlace(p) == nil {
-		err = d.removeSource(p)
-	} else {
-		err = d.hide(p)
+		prove = d.removeSource
 	}
-	if err != nil {
-		return err
-	}
-	proof, err := d.build(p.root, nil)
+	proof, err := prove(p)
 	if err != nil {
 		return err
 	}
@@ -54,38 +50,50 @@ func (d *draft) removeDocument(p place) error {
 // removeSource removes a document and whatever the kustomizations say about it
 // alone. Kustomize fails on a patch or a replica count without its object, and
 // an images entry would override the image of an object that comes back.
-func (d *draft) removeSource(p place) error {
+func (d *draft) removeSource(p place) (*proof, error) {
 	f := d.folder
 	if err := d.removeDocument(p); err != nil {
-		return err
+		return nil, err
 	}
 	if err := d.unlist(p.source.Layer, "resources", p.file); err != nil {
-		return err
+		return nil, err
 	}
 	// Last first, since positions in one file shift.
 	for _, patch := range slices.Backward(p.source.Patches()) {
 		if patch.Personal(p.id) && f.ownsPatch(p.root, patch) {
 			if err := d.removePatch(patch); err != nil {
-				return err
+				return nil, err
 			}
 		}
 	}
 	for _, layer := range p.source.Layer.Chain() {
 		if err := d.dropReplicas(p, layer); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return d.dropImages(p)
+	unused := f.unusedImages(p)
+	for _, step := range unused {
+		if err := d.removeEntry(step.Layer, "images", step.Entry.Name); err != nil {
+			return nil, err
+		}
+	}
+	if len(unused) > 0 {
+		return d.build(p.root, nil) // an images entry looks at every object
+	}
+	return d.buildAround(p.root, p.source)
 }
 
 // hide deletes an inherited object with a patch.
-func (d *draft) hide(p place) error {
+func (d *draft) hide(p place) (*proof, error) {
 	patch := patchHeader(p.root, p.source)
 	patch["$patch"] = "delete"
 	if err := d.addPatch(p.root, "delete", patch); err != nil {
-		return err
+		return nil, err
 	}
-	return d.dropReplicas(p, p.root.tree.Root)
+	if err := d.dropReplicas(p, p.root.tree.Root); err != nil {
+		return nil, err
+	}
+	return d.buildAround(p.root, p.source)
 }
 
 func (d *draft) dropReplicas(p place, layer *kustomize.Layer) error {
@@ -98,7 +106,8 @@ func (d *draft) dropReplicas(p place, layer *kustomize.Layer) error {
 	return d.removeEntry(layer, "replicas", p.id.Name)
 }
 
-func (d *draft) dropImages(p place) error {
+// unusedImages returns our entries that change the images of no other object.
+func (f *Folder) unusedImages(p place) []kustomize.ImageStep {
 	steps := imageSteps(p.source, p.root.render[p.key()])
 	for _, other := range p.root.tree.Sources {
 		if other == p.source || len(steps) == 0 {
@@ -108,14 +117,7 @@ func (d *draft) dropImages(p place) error {
 			steps = slices.DeleteFunc(steps, func(s kustomize.ImageStep) bool { return s.Layer == used.Layer && s.Entry.Name == used.Entry.Name })
 		}
 	}
-	for _, step := range steps {
-		if d.folder.ownsLayer(p.root, step.Layer) {
-			if err := d.removeEntry(step.Layer, "images", step.Entry.Name); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return slices.DeleteFunc(steps, func(s kustomize.ImageStep) bool { return !f.ownsLayer(p.root, s.Layer) })
 }
 
 func imageSteps(source *kustomize.Source, withSlots object.Object) []kustomize.ImageStep {
@@ -153,9 +155,8 @@ func (f *Folder) unhide(id object.Identity) (*proof, kustomize.Key, error) {
 					return s.ID == id && f.ours(s.Key().Namespace) && s.DeletedBy() == patch
 				})
 				if i >= 0 && f.ownsPatch(r, patch) {
-					key := r.tree.Sources[i].Key()
-					p, err := f.without(r, patch, key)
-					return p, key, err
+					p, err := f.without(r, patch, r.tree.Sources[i])
+					return p, r.tree.Sources[i].Key(), err
 				}
 			}
 		}
@@ -163,14 +164,14 @@ func (f *Folder) unhide(id object.Identity) (*proof, kustomize.Key, error) {
 	return nil, kustomize.Key{}, nil
 }
 
-func (f *Folder) without(r *root, patch *kustomize.Patch, key kustomize.Key) (*proof, error) {
+func (f *Folder) without(r *root, patch *kustomize.Patch, source *kustomize.Source) (*proof, error) {
 	d := f.draft()
 	if err := d.removePatch(patch); err != nil {
 		return nil, err
 	}
-	p, err := d.build(r, nil)
-	if err == nil && p.built[key] == nil {
-		return nil, refuse("patches", patch.File, patch.Line, "%s is deleted by this patch and by another; remove them in Git", key.Identity)
+	p, err := d.buildAround(r, source)
+	if err == nil && p.built[source.Key()] == nil {
+		return nil, refuse("patches", patch.File, patch.Line, "%s is deleted by this patch and by another; remove them in Git", source.ID)
 	}
 	return p, err
 }

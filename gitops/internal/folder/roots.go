@@ -146,17 +146,6 @@ func (r *root) places(id object.Identity) []place {
 	return places
 }
 
-// filesNaming lists the resource files with an object of that name, whatever its type.
-func (r *root) filesNaming(name string) []string {
-	var files []string
-	for _, source := range r.tree.Sources {
-		if source.ID.Name == name {
-			files = append(files, source.File)
-		}
-	}
-	return files
-}
-
 func (p place) key() kustomize.Key { return kustomize.Key{Identity: p.id, Namespace: p.namespace} }
 
 func (r *root) object(p place) object.Object {

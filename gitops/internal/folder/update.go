@@ -58,7 +58,7 @@ func (u *update) attempt(allowed route) (used route, err error) {
 	}
 	// Replica counts and our patches find their object by name. An images entry looks at every one.
 	if u.scope = nil; !used.images {
-		u.scope = u.root.filesNaming(u.id.Name)
+		u.scope = u.root.tree.FilesNaming(u.id.Name)
 	}
 	p, err := u.throughFiles(d, rest)
 	if err != nil {

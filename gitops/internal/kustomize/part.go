@@ -2,6 +2,7 @@ package kustomize
 
 import (
 	"bytes"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -28,9 +29,46 @@ var links = []struct {
 // the tree has no unmodelled field, no object has left it, and nothing has changed
 // but these files and the resources, replicas and patches that name their objects.
 func (t *Tree) BuildPart(files Files, names []string) (Render, *Problem) {
-	kept := t.related(names)
+	return t.buildPart(files, t.related(names), nil)
+}
+
+// BuildAround is BuildPart for a tree that differs from an earlier one in that a
+// source has left the render or come back. It also returns the objects that it stands for.
+func (t *Tree) BuildAround(files Files, earlier *Tree, source *Source) (Render, map[object.Identity]bool, *Problem) {
+	kept, covered := earlier.related(earlier.FilesNaming(source.ID.Name)), map[object.Identity]bool{}
+	for _, other := range earlier.Sources {
+		if kept[other.File] {
+			covered[other.ID] = true
+		}
+	}
+	render, problem := t.buildPart(files, kept, source)
+	return render, covered, problem
+}
+
+// FilesNaming lists the resource files with an object, of any type, that an entry
+// or patch for that name can reach. A patch's target reads the name as a pattern.
+func (t *Tree) FilesNaming(name string) []string {
+	var files []string
+	pattern, err := regexp.Compile("^(?:" + name + ")$")
+	for _, source := range t.Sources {
+		if source.ID.Name == name || (err == nil && pattern.MatchString(source.ID.Name)) {
+			files = append(files, source.File)
+		}
+	}
+	return files
+}
+
+// buildPart builds the kept files. The layers of a moved source, and their entries
+// for its name, stay even without it: kustomize fails on one that is left behind.
+func (t *Tree) buildPart(files Files, kept map[string]bool, moved *Source) (Render, *Problem) {
 	below := map[*Layer][]*Source{}
 	paths := map[string]bool{}
+	pinned := func(name string) bool { return moved != nil && name == moved.ID.Name }
+	if moved != nil {
+		for _, layer := range moved.Layer.Chain() {
+			paths[layer.Dir] = true
+		}
+	}
 	for _, source := range t.Sources {
 		if !kept[source.File] {
 			continue
@@ -40,7 +78,7 @@ func (t *Tree) BuildPart(files Files, names []string) (Render, *Problem) {
 			below[layer], paths[layer.Dir] = append(below[layer], source), true
 		}
 	}
-	render, problem := t.render(files, func(layer *Layer) types.Kustomization { return t.reduce(layer, paths, below[layer]) })
+	render, problem := t.render(files, func(layer *Layer) types.Kustomization { return t.reduce(layer, paths, below[layer], pinned) })
 	if problem != nil && len(t.Faults) == 0 {
 		// Only the whole can tell whether the fault is real or comes from leaving something out.
 		return t.Build(files)
@@ -78,7 +116,7 @@ func (t *Tree) related(names []string) map[string]bool {
 }
 
 // reduce leaves out of a layer the other resources, and the entries that would fail without them.
-func (t *Tree) reduce(layer *Layer, paths map[string]bool, sources []*Source) types.Kustomization {
+func (t *Tree) reduce(layer *Layer, paths map[string]bool, sources []*Source, pinned func(name string) bool) types.Kustomization {
 	spec := layer.Spec
 	spec.Resources, spec.Replicas, spec.Patches = nil, nil, nil
 	for _, text := range layer.Spec.Resources {
@@ -87,12 +125,12 @@ func (t *Tree) reduce(layer *Layer, paths map[string]bool, sources []*Source) ty
 		}
 	}
 	for _, entry := range layer.Spec.Replicas {
-		if slices.ContainsFunc(sources, func(s *Source) bool { return s.ID.Name == entry.Name && Scalable(s.ID) && s.DeletedBy() == nil }) {
+		if pinned(entry.Name) || slices.ContainsFunc(sources, func(s *Source) bool { return s.ID.Name == entry.Name && Scalable(s.ID) && s.DeletedBy() == nil }) {
 			spec.Replicas = append(spec.Replicas, entry)
 		}
 	}
 	holds := func(id object.Identity) bool {
-		return slices.ContainsFunc(sources, func(s *Source) bool { return s.ID.Kind == id.Kind && s.ID.Name == id.Name })
+		return pinned(id.Name) || slices.ContainsFunc(sources, func(s *Source) bool { return s.ID.Kind == id.Kind && s.ID.Name == id.Name })
 	}
 	for _, entry := range layer.Spec.Patches {
 		name, _ := layer.Resolve(entry.Path)
