@@ -106,9 +106,11 @@ func (f *File) Append(obj object.Object) (*File, error) {
 		w.style = f.styleOf(last, c.root())
 		// After two JSON values kubectl takes no more YAML.
 		stream := c.json && last == len(f.chunks)-1 && (last > 0 || f.namedJSON())
+		// kubectl sees a separator only between line feeds.
 		if !stream && strings.HasSuffix(text, "\r") {
-			// kubectl sees a separator only between line feeds.
 			text, w.eol = text+"\n", "\r\n"
+		} else if !stream && w.eol == "\r" {
+			w.eol = "\r\n"
 		}
 		if end := f.chunks[len(f.chunks)-1]; !stream && (end.value != nil || end.separator == "" || skipGap(end.text, 0) < len(end.text)) {
 			text += "---" + w.eol
@@ -216,7 +218,10 @@ func (f *File) endsInBlock() bool {
 	return n.block != nil && strings.HasSuffix(s, "\n") && nextLine(c.text, n.end) == len(c.text)
 }
 
-// endsTooSoon says that kubectl fails on the file: it needs four bytes after a JSON value to go on in YAML.
+// endsTooSoon says that kubectl fails on the file: where JSON ends or fails, it needs four more bytes to go on in YAML.
 func (f *File) endsTooSoon() bool {
-	return len(f.chunks) > 1 && f.chunks[0].json && !f.chunks[1].json && len(f.src)-len(f.chunks[0].text) < 4
+	if len(f.chunks) > 0 && !f.chunks[0].json {
+		return len(f.src) < 4 && strings.HasPrefix(f.chunks[0].text, "{")
+	}
+	return len(f.chunks) > 1 && !f.chunks[1].json && len(f.src)-len(f.chunks[0].text) < 4
 }

@@ -20,6 +20,15 @@ func strayAsYAML(text string) bool {
 	return err != nil && err.Message == strayText
 }
 
+// stopsEarly says that kubectl never reads to the end of some document, so that
+// a fault there goes unnoticed. Parse looks further, and may name it.
+func stopsEarly(text string) bool {
+	return slices.ContainsFunc(splitYAML(text), func(c chunk) bool {
+		_, err := kubectlValues([]byte(c.text + "\n@"))
+		return err == nil && !endMarker.MatchString(c.text+"\n")
+	})
+}
+
 // agreeWithSomeReading allows for keys such as 0 and "0" in one map, of which kubectl keeps one at random.
 func agreeWithSomeReading(t *testing.T, file *File) {
 	for range 200 {
@@ -47,7 +56,7 @@ func FuzzEdit(f *testing.F) {
 			!slices.ContainsFunc(values, func(v any) bool { _, ok := v.(object.Object); return !ok })
 		if err != nil {
 			// kubectl rejects an object that is cut short only after decoding it.
-			if e := errorOf(t, err); accepted && e.Code == Syntax && e.Message != strayText && !strayAsYAML(string(src)) {
+			if e := errorOf(t, err); accepted && e.Code == Syntax && e.Message != strayText && !strayAsYAML(string(src)) && !stopsEarly(string(src)) {
 				t.Fatalf("kubectl accepts %q, but: %v", src, err)
 			}
 			return

@@ -289,7 +289,9 @@ func (r *reader) mapping(y *yaml.Node, n *node, in surroundings) *Error {
 
 func (r *reader) pair(key, value *yaml.Node, start int, in surroundings) (ent entry, err *Error) {
 	ent = entry{start: start, mark: -1}
-	in.after, in.key = start, true
+	if in.after, in.key = start, true; byteAt(r.text, start) == '?' {
+		in.after++
+	}
 	if ent.key, err = r.node(key, in); err != nil {
 		return ent, err
 	}
