@@ -22,7 +22,7 @@ const (
 
 var (
 	// A comment in the first column cannot be part of a block scalar, so no object's data can look like these.
-	helmSource = regexp.MustCompile(`^# Source: \S+/\S+\.(ya?ml|tpl|json)\s*$`)
+	helmSource = regexp.MustCompile(`^# Source: ([^\s:]+/)?(templates|crds)/\S+\.(ya?ml|tpl|json)\s*$`)
 	doNotEdit  = regexp.MustCompile(`(?i)\b(do not|don't) (manually |hand[- ])?edit\b|generated\b.*\b(do not|don't) modify\b`)
 )
 

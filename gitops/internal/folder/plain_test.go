@@ -268,6 +268,23 @@ func TestAnyNameGivesAnOrdinaryFile(t *testing.T) {
 	})
 }
 
+func TestOnlyHelmsSourceLinesMarkRenderedOutput(t *testing.T) {
+	for source, want := range map[string]string{
+		"shop/templates/a.yaml":                   CodeRendered,
+		"shop/charts/db/templates/primary/a.yaml": CodeRendered,
+		"shop/crds/a.yaml":                        CodeRendered,
+		"crds/a.yaml":                             CodeRendered,
+		"https://example.com/shop/deploy.yaml":    "",
+		"https://example.com/templates/a.yaml":    "",
+		"upstream/examples/a.yaml":                "",
+	} {
+		m := repo("-- a.yaml --\n# Source: " + source + "\n" + manifestOf("a"))
+		if got := codes(opened(t, m, Options{}).Refusals()); got != want {
+			t.Errorf("%s is refused with %q, want %q", source, got, want)
+		}
+	}
+}
+
 func TestAnObjectsDataCannotRefuseItsFolder(t *testing.T) {
 	m, obj := repo(""), configMap("notes")
 	obj["data"] = object.Object{"text": "# DO NOT EDIT\n# Source: chart/templates/a.yaml\nimage: a # {\"$imagepolicy\": \"a:b\"}\n"}
