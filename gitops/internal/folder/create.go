@@ -240,11 +240,14 @@ func (f *Folder) buildBatch(r *root, batch []*creation) (*proof, error) {
 	return d.build(r, files)
 }
 
-// overridden refuses a new object that the layers would change rather than add to.
+// overridden refuses a new object that the layers would change, or add to where it cannot take more.
 func overridden(source *kustomize.Source, got object.Object, c *creation) *Refusal {
-	field, lacks := lacking(got, inNamespace(c.object, ""), nil)
-	if !lacks || c.encrypted != nil {
+	if c.encrypted != nil {
 		return nil
+	}
+	field, lacks := lacking(got, inNamespace(c.object, ""), nil)
+	if !lacks {
+		return unappliable(source, got, c.object)
 	}
 	if refusal := transformerOf(source, field, got, c.object); refusal != nil {
 		return refusal

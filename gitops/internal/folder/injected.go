@@ -2,7 +2,9 @@ package folder
 
 import (
 	"maps"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/reverser/reverser/gitops/internal/kustomize"
 	"github.com/reverser/reverser/internal/object"
@@ -23,6 +25,18 @@ func injected(obj object.Object, layer *kustomize.Layer) locations {
 		return true
 	})
 	return found
+}
+
+// gained finds a label or annotation that the layers put into got and that want lacks there, and the field that sets it.
+func gained(got, want object.Object, layer *kustomize.Layer) (by *kustomize.Layer, field, key string) {
+	extra := injected(got, layer).minus(injected(want, layer))
+	if len(extra) == 0 {
+		return nil, "", ""
+	}
+	steps := strings.Split(slices.Min(slices.Collect(maps.Keys(extra))), "\n")
+	key = steps[len(steps)-1]
+	by, field, _ = layer.Injects(steps[len(steps)-2], key)
+	return by, field, key
 }
 
 func (l locations) minus(other locations) locations {

@@ -179,6 +179,10 @@ func TestLabelsNeverLeak(t *testing.T) {
 	writes(t, m, "+ingress:|+- from:|+- podSelector:|+matchLabels:|+app: web", func() error {
 		return set(t, f, "NetworkPolicy/p", "spec.ingress", parsed(t, "a: [{from: [{podSelector: {matchLabels: {app: web, team: shop}}}]}]")["a"])
 	})
+	// The build would narrow this selector to the team's Pods.
+	refused(t, m, "commonLabels", func() error {
+		return set(t, f, "NetworkPolicy/p", "spec.ingress", parsed(t, "a: [{from: [{podSelector: {matchLabels: {app: other}}}]}]")["a"])
+	})
 }
 
 func TestNewObjectsInAnOverlay(t *testing.T) {
@@ -296,5 +300,38 @@ func TestAPatchThatEndsInABlockKeepsItsLastLineBreak(t *testing.T) {
 	for _, name := range []string{"ConfigMap/a", "ConfigMap/b", "ConfigMap/c"} {
 		writes(t, m, "+own: x", func() error { return set(t, f, name, "data.own", "x") })
 		writes(t, m, "+trace", func() error { return set(t, f, name, `data["app.conf"]`, "debug\ntrace\n") })
+	}
+}
+
+func TestANewObjectMustNotGainWhatTheServerCannotChange(t *testing.T) {
+	t.Parallel()
+	const (
+		deployment  = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: a}, spec: {selector: {matchLabels: %s}, template: {metadata: {labels: %[1]s}}}}"
+		statefulSet = "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: a}, spec: {selector: {matchLabels: {team: shop}}, volumeClaimTemplates: [{metadata: {name: data}}]}}"
+		job         = "{apiVersion: batch/v1, kind: Job, metadata: {name: a}, spec: {template: {spec: {restartPolicy: Never}}}}"
+		inTemplates = "labels: [{pairs: {team: shop}, includeTemplates: true}]"
+	)
+	for _, tc := range []struct{ fields, object, code string }{
+		{"commonLabels: {team: shop}", fmt.Sprintf(deployment, "{app: a}"), "commonLabels"},
+		{"commonLabels: {team: shop}", fmt.Sprintf(deployment, "{app: a, team: shop}"), ""},
+		{"labels: [{pairs: {team: shop}, includeSelectors: true}]", fmt.Sprintf(deployment, "{app: a}"), "labels"},
+		{inTemplates, fmt.Sprintf(deployment, "{app: a}"), ""},
+		{"commonLabels: {team: shop}", statefulSet, "commonLabels"},
+		{inTemplates, job, "labels"},
+		{"commonAnnotations: {owner: shop}", job, "commonAnnotations"},
+		{"labels: [{pairs: {team: shop}}]", job, ""},
+		{"patches: [{path: user.yaml, target: {kind: Job}}]", job, "patches"},
+		{"patches: [{path: default.yaml, target: {kind: Job}}]", job, ""},
+	} {
+		const patch = "{apiVersion: batch/v1, kind: Job, metadata: {name: any}, spec: {template: {spec: %s}}}\n"
+		m := repo("-- kustomization.yaml --\nresources: []\n" + tc.fields + "\n")
+		m.put("user.yaml", fmt.Sprintf(patch, "{securityContext: {runAsUser: 1}}"))
+		m.put("default.yaml", fmt.Sprintf(patch, "{dnsPolicy: ClusterFirst}"))
+		write := func() error { return create(opened(t, m, Options{}), parsed(t, tc.object)) }
+		if tc.code == "" {
+			must(t, write())
+		} else {
+			refused(t, m, tc.code, write)
+		}
 	}
 }

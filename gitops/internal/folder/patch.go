@@ -40,7 +40,7 @@ func (u *update) inPatch(d *draft, edits, all []object.Edit, rest object.Object)
 			if len(missed) == 0 {
 				return p, nil
 			}
-			err = u.explain(missed[0].Path)
+			err = u.explainMiss(missed[0])
 		}
 		if refusal = err; !isRefusal(err) {
 			break

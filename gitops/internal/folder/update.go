@@ -171,7 +171,7 @@ func (u *update) throughFiles(d *draft, rest object.Object) (*proof, error) {
 		}
 		own, foreign = partition(edits, func(e object.Edit) bool { return u.canTake(e) && !overlaps(missed, e.Path) })
 		if len(foreign) == 0 || !u.folder.options.AuthorPatches {
-			return nil, u.explain(missed[0].Path)
+			return nil, u.explainMiss(missed[0])
 		}
 	}
 	if len(own) > 0 {
@@ -256,6 +256,15 @@ func (u *update) missed(p *proof, edits []object.Edit) []object.Edit {
 		got, _ = aligned(got, u.want, nil, u.shape, reordered).(object.Object)
 	}
 	return mismatches(got, u.want, u.shape)
+}
+
+// explainMiss is explain for a field that a build has rendered otherwise.
+func (u *update) explainMiss(miss object.Edit) *Refusal {
+	name := miss.Path[len(miss.Path)-1].Field
+	if layer, field, key := gained(object.Object{name: miss.Before}, object.Object{name: miss.After}, u.source.Layer); layer != nil {
+		return refuse(field, layer.File, layer.Line(field), "%s would add %s to %s of %s; add it there in the cluster too, or make the change in Git", field, key, miss.Path, u.id)
+	}
+	return u.explain(miss.Path)
 }
 
 // explain names what keeps a field from taking its wanted value.
