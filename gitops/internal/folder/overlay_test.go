@@ -335,3 +335,16 @@ func TestANewObjectMustNotGainWhatTheServerCannotChange(t *testing.T) {
 		}
 	}
 }
+
+func TestAPatchRefillsWhatItHadRemoved(t *testing.T) {
+	t.Parallel()
+	m, f := overlaid(t, "", "", true)
+	const probe = pod + "containers[name=web].livenessProbe"
+	must(t, set(t, f, "Deployment/web", webEnv, nil, probe, nil))
+	writes(t, m, "-env: null|+env:|+- name: C|+value: c|+- name: A|+$patch: delete|+- name: B|+$patch: delete", func() error {
+		return set(t, f, "Deployment/web", webEnv+"[name=C].value", "c")
+	})
+	writes(t, m, "-livenessProbe: null|+livenessProbe:|+httpGet: null|+tcpSocket:|+port: 81", func() error {
+		return set(t, f, "Deployment/web", probe+".tcpSocket.port", int64(81))
+	})
+}

@@ -20,23 +20,21 @@ func (u *update) inPatch(d *draft, edits, all []object.Edit, rest object.Object)
 	for _, wholeLists := range []bool{false, true} {
 		after := before
 		for _, edit := range edits {
-			after = u.patched(after, existing, edit.Path, rest, wholeLists)
+			after = u.patched(after, existing, edit.Path, u.have, rest, wholeLists)
 		}
 		if object.Equal(after, tried, nil) {
 			break
 		}
 		tried = after
-		p, err := u.withoutLeaks(d, before, after, u.scope, func(d *draft, value object.Object) error {
-			switch {
-			case existing == nil:
-				return d.addPatch(u.root, "patch", value)
-			case saysNothing(value):
-				return d.removePatch(existing)
+		p, missed, err := u.tryPatch(d, existing, before, after, all)
+		// Where a value replaces a null, what that null had removed is back, and has to go piece by piece.
+		if len(missed) > 0 && !slices.ContainsFunc(missed, func(e object.Edit) bool { return e.After != nil }) {
+			for _, miss := range missed {
+				after = u.patched(after, existing, miss.Path, p.built[u.key()], rest, wholeLists)
 			}
-			return d.update(existing.File, existing.Position, value, u.shape)
-		})
+			p, missed, err = u.tryPatch(d, existing, before, after, all)
+		}
 		if err == nil {
-			missed := u.missed(p, all)
 			if len(missed) == 0 {
 				return p, nil
 			}
@@ -47,6 +45,23 @@ func (u *update) inPatch(d *draft, edits, all []object.Edit, rest object.Object)
 		}
 	}
 	return nil, refusal
+}
+
+// tryPatch builds with one content of the patch, and returns what the render still lacks.
+func (u *update) tryPatch(d *draft, existing *kustomize.Patch, before, after object.Object, all []object.Edit) (*proof, []object.Edit, error) {
+	p, err := u.withoutLeaks(d, before, after, u.scope, func(d *draft, value object.Object) error {
+		switch {
+		case existing == nil:
+			return d.addPatch(u.root, "patch", value)
+		case saysNothing(value):
+			return d.removePatch(existing)
+		}
+		return d.update(existing.File, existing.Position, value, u.shape)
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	return p, u.missed(p, all), nil
 }
 
 // ownPatch returns the last patch of the object, if that is ours and the object's alone.
@@ -76,7 +91,7 @@ func saysNothing(patch object.Object) bool {
 }
 
 // patched returns a patch that also gives a field the value that it has in want.
-func (u *update) patched(patch object.Object, existing *kustomize.Patch, field object.Path, want object.Object, wholeLists bool) object.Object {
+func (u *update) patched(patch object.Object, existing *kustomize.Patch, field object.Path, have, want object.Object, wholeLists bool) object.Object {
 	if item := slices.IndexFunc(field, func(s object.Step) bool { return s.Key != nil }); wholeLists && item >= 0 {
 		field = field[:item]
 	}
@@ -91,7 +106,7 @@ func (u *update) patched(patch object.Object, existing *kustomize.Patch, field o
 	if _, sets := object.Get(patch, field, u.shape); !present && sets && !u.inherits(field, existing) {
 		return u.withoutField(patch, field, existing)
 	}
-	result, _ := put(patch, field, value, u.have, want, u.shape).(object.Object)
+	result, _ := put(patch, field, value, have, want, u.shape).(object.Object)
 	return result
 }
 
