@@ -348,3 +348,18 @@ func TestAPatchRefillsWhatItHadRemoved(t *testing.T) {
 		return set(t, f, "Deployment/web", probe+".tcpSocket.port", int64(81))
 	})
 }
+
+func TestTemplateLabelsReachClaimTemplates(t *testing.T) {
+	t.Parallel()
+	const set = "-- set.yaml --\n{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {volumeClaimTemplates: [{metadata: {name: data}}]}}\n"
+	layout := func(more string) *memory {
+		return repo("-- kustomization.yaml --\nresources: [set.yaml]\nlabels: [{pairs: {team: shop}, includeTemplates: true" + more + "}]\n" + set)
+	}
+	accepted(t, layout(""), Options{})
+
+	doc, _, err := opened(t, layout(", includeVolumeClaimTemplates: false"), Options{}).Lookup(identity("StatefulSet/db"))
+	must(t, err)
+	if claims := string(object.Encode(object.Map(doc.Object, "spec")["volumeClaimTemplates"])); strings.Contains(claims, "team") {
+		t.Errorf("rendered %s", claims)
+	}
+}

@@ -84,7 +84,19 @@ func Parse(name string, src []byte) *Kustomization {
 		}
 	}
 	k.Spec.FixKustomization()
+	k.labelClaimTemplates()
 	return k
+}
+
+// labelClaimTemplates renders as kustomize up to 5.8.1 does, whose includeTemplates covers a
+// StatefulSet's claim templates. The library has a field of its own for them, which counts where it is given.
+func (k *Kustomization) labelClaimTemplates() {
+	entries, _ := k.value["labels"].([]any)
+	for i, entry := range entries[:min(len(entries), len(k.Spec.Labels))] {
+		if fields, _ := entry.(object.Object); fields["includeVolumeClaimTemplates"] == nil {
+			k.Spec.Labels[i].IncludeVolumeClaimTemplates = k.Spec.Labels[i].IncludeTemplates
+		}
+	}
 }
 
 func brokenFile(name string, err error) *Problem {
