@@ -171,3 +171,16 @@ func TestRandomAppendsAndRemovals(t *testing.T) {
 		}
 	}
 }
+
+func TestALastLineThatKubectlWouldDropGetsItsLineBreak(t *testing.T) {
+	for _, length := range []int{4095, 4096, 4097, 8192} {
+		edited, err := mustParse(t, "a: b\nc: d").Update(0, object.Object{"a": "b", "c": strings.Repeat("x", length-len("c: "))}, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		agreeWithKubectl(t, edited)
+		if edited.unterminated == (length%4096 == 0) {
+			t.Errorf("a last line of %d bytes: unterminated is %v", length, edited.unterminated)
+		}
+	}
+}

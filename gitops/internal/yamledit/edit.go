@@ -1,6 +1,7 @@
 package yamledit
 
 import (
+	"bytes"
 	"errors"
 	"maps"
 	"slices"
@@ -196,11 +197,18 @@ func (f *File) verify(text string, want []expectation, line int) (*File, error) 
 		return edited, nil
 	}
 	if f.unterminated {
-		if edited, err := read(chopBreak(text)); err == nil && (!edited.endsInBlock() || f.endsInBlock()) {
+		if edited, err := read(chopBreak(text)); err == nil && !losesLastLine(edited.src) && (!edited.endsInBlock() || f.endsInBlock()) {
 			return edited, nil
 		}
 	}
 	return read(text)
+}
+
+// losesLastLine says that kubectl silently drops the last line, as it does one that has no line break and just fills its buffer.
+func losesLastLine(src []byte) bool {
+	const buffer = 4096
+	length := len(src) - bytes.LastIndexByte(src, '\n') - 1
+	return length > 0 && length%buffer == 0
 }
 
 // endsInBlock says whether the file's last line break is part of a value. Where

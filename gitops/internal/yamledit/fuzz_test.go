@@ -52,7 +52,7 @@ func FuzzEdit(f *testing.F) {
 		file, err := Parse("fuzz.yaml", src)
 		values, kubectlErr := kubectlValues(src)
 		// kubectl's decoder gets its text from a reader that has dealt with encodings.
-		accepted := kubectlErr == nil && utf8.Valid(src) && !bytes.Contains(src, []byte(bom)) && !oddSeparator.Match(src) &&
+		accepted := kubectlErr == nil && utf8.Valid(src) && !bytes.Contains(src, []byte(bom)) && !oddSeparator.Match(src) && !losesLastLine(src) &&
 			!slices.ContainsFunc(values, func(v any) bool { _, ok := v.(object.Object); return !ok })
 		if err != nil {
 			// kubectl rejects an object that is cut short only after decoding it.
