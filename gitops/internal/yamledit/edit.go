@@ -231,5 +231,15 @@ func (f *File) endsTooSoon() bool {
 	if len(f.chunks) > 0 && !f.chunks[0].json {
 		return len(f.src) < 4 && strings.HasPrefix(f.chunks[0].text, "{")
 	}
-	return len(f.chunks) > 1 && !f.chunks[1].json && len(f.src)-len(f.chunks[0].text) < 4
+	if len(f.chunks) < 2 || f.chunks[1].json {
+		return false
+	}
+	rest := f.text(1, len(f.chunks))
+	if !strings.HasSuffix(f.chunks[0].text, "\n") {
+		rest = strings.TrimLeft(rest, " \t\r") // it first skips these, up to a line feed
+	}
+	if f.unterminated {
+		rest = chopBreak(rest)
+	}
+	return len(rest) < 4
 }

@@ -55,6 +55,8 @@ func FuzzEdit(f *testing.F) {
 		accepted := kubectlErr == nil && utf8.Valid(src) && !bytes.Contains(src, []byte(bom)) && !oddSeparator.Match(src) && !losesLastLine(src) &&
 			!slices.ContainsFunc(values, func(v any) bool { _, ok := v.(object.Object); return !ok })
 		if err != nil {
+			// Around a brace, kubectl skips white space that neither JSON nor YAML allows.
+			accepted = accepted && !bytes.ContainsAny(src, "\v\f")
 			// kubectl rejects an object that is cut short only after decoding it.
 			if e := errorOf(t, err); accepted && e.Code == Syntax && e.Message != strayText && !strayAsYAML(string(src)) && !stopsEarly(string(src)) {
 				t.Fatalf("kubectl accepts %q, but: %v", src, err)
