@@ -1,8 +1,7 @@
 package gitops
 
 import (
-	"maps"
-	"slices"
+	"errors"
 
 	"github.com/reverser/reverser/gitops/internal/folder"
 	"github.com/reverser/reverser/internal/object"
@@ -13,10 +12,15 @@ const (
 	checkpointsTable store.Table[checkpoint] = "gitops/checkpoint" // under checkpointKey
 
 	checkpointKey = "target"
+	// A checkpoint costs as much as there are objects. So a running target renews it only
+	// after changes to one in checkpointShare of them, and at least checkpointChanges.
+	checkpointShare   = 8
+	checkpointChanges = 100
 )
 
-// checkpoint is what an orderly stop leaves, so that the next start need neither read
-// every file nor compare every object. It only saves work: without one, both are done.
+// checkpoint spares a start from reading every file and comparing every object. All that it
+// says is about one commit and about live states by their fingerprints, so an old one is
+// still true, and only saves less.
 type checkpoint struct {
 	// The rest holds only for the same release, namespace and path.
 	Version   string `json:"version"`
@@ -25,55 +29,92 @@ type checkpoint struct {
 
 	Commit string      `json:"commit"`
 	Files  folder.Memo `json:"files"`
-	// Every object of the Compared types agreed with Commit, but for the Suspects.
-	// What the cluster changes later shows in the journal or among the touched.
-	Compared []store.Watch     `json:"compared"`
-	Suspects []object.Identity `json:"suspects"`
+	Agreed []agreement `json:"agreed"`
 }
 
-// saveCheckpoint is for a mirror that has had its last turn.
+// agreement has, by name, the live states of one type that are no drift.
+type agreement struct {
+	Type   store.Type             `json:"type"`
+	States map[string]fingerprint `json:"states"`
+}
+
+// renewCheckpoint is for a mirror that has nothing else to do.
+func (m *mirror) renewCheckpoint() {
+	if f := &m.drift; len(f.suspects) == 0 && f.changes >= max(checkpointChanges, m.checkpointed/checkpointShare) {
+		m.saveCheckpoint()
+	}
+}
+
 func (m *mirror) saveCheckpoint() {
 	opts := m.lane.opts
 	if m.folder == nil || m.at == "" || m.at != m.lane.head.Commit {
 		return
 	}
-	m.drift.suspect(slices.Collect(maps.Keys(m.drift.found))...)
-	c := checkpoint{
-		Version: opts.Version, Namespace: opts.Namespace, Path: m.Path, Commit: m.at, Files: m.folder.Memo(),
-		Compared: slices.Collect(maps.Values(m.drift.watches)), Suspects: slices.Collect(maps.Keys(m.drift.suspects)),
+	c := checkpoint{Version: opts.Version, Namespace: opts.Namespace, Path: m.Path, Commit: m.at, Files: m.folder.Memo()}
+	err := opts.Store.View(func(tx *store.Tx) (err error) {
+		c.Agreed, err = m.drift.agreements(tx)
+		return err
+	})
+	if err == nil {
+		err = opts.Store.Admit(func(tx *store.Tx) error { return checkpointsTable.Put(tx, m.Key, checkpointKey, c) })
 	}
-	if err := opts.Store.Admit(func(tx *store.Tx) error { return checkpointsTable.Put(tx, m.Key, checkpointKey, c) }); err != nil {
-		m.log.Debug("the next start will read the whole folder", "error", err)
+	if err != nil {
+		m.log.Debug("the next start will read more of the folder", "error", err)
 	}
+	m.drift.changes, m.checkpointed = 0, c.size()
 }
 
-// resume opens the folder where a checkpoint left it, if there is one of any use. It
-// deletes the checkpoint first, because the suspects of this run would be missing from it.
-func (m *mirror) resume() error {
+func (c checkpoint) size() (objects int) {
+	for _, a := range c.Agreed {
+		objects += len(a.States)
+	}
+	return objects
+}
+
+// agreements leaves out the objects that differ, and those that have changed since they were compared.
+func (f *driftFinder) agreements(tx *store.Tx) (all []agreement, err error) {
+	watches, errWatches := f.listedWatches(tx)
+	changed, errJournal := f.journalled(tx)
+	errs := []error{errWatches, errJournal, store.Touched.Scan(tx, f.m.Key, store.Range{}, func(_ string, ref store.Ref) bool {
+		changed[identityOf(ref)] = true
+		return true
+	})}
+	for kind, w := range watches {
+		a, compared := agreement{Type: w.Type, States: map[string]fingerprint{}}, sameCoverage(f.watches[kind], w)
+		prefix := store.Ref{Type: w.Type}.Key()
+		errs = append(errs, store.LastSeen.Scan(tx, f.m.Key, store.Range{Prefix: prefix}, func(key string, live store.Live) bool {
+			id := identityOf(store.Ref{Type: w.Type, Name: key[len(prefix):]})
+			if known, suspect := f.suspects[id]; known != 0 {
+				a.States[id.Name] = known
+			} else if compared && !suspect && !changed[id] && f.found[id] == nil {
+				a.States[id.Name] = fingerprintOf(live)
+			}
+			return true
+		}))
+		all = append(all, a)
+	}
+	return all, errors.Join(errs...)
+}
+
+// resume opens the folder where a checkpoint left it, if there is one of any use.
+func (m *mirror) resume() {
 	opts := m.lane.opts
-	c, found, unreadable := read(opts.Store, checkpointsTable, m.Key, checkpointKey)
-	if !found && unreadable == nil {
-		return nil
-	}
-	if err := opts.Store.Update(func(tx *store.Tx) error { return checkpointsTable.Delete(tx, m.Key, checkpointKey) }); err != nil {
-		return err
-	}
+	c, found, _ := read(opts.Store, checkpointsTable, m.Key, checkpointKey) // another release's need not be readable
 	if !found || c.Version != opts.Version || c.Namespace != opts.Namespace || c.Path != m.Path {
-		return nil
+		return
 	}
 	tree, err := m.lane.branch.Tree(c.Commit)
 	if err == nil {
 		m.folder, err = folder.Reopen(tree, m.folderOptions(), c.Files)
 	}
 	if err != nil {
-		m.log.Debug("reading the whole folder", "error", err) // the cache may have been deleted
-		return nil
+		m.log.Debug("reading the whole folder", "error", err) // the cache may no longer have the commit
+		return
 	}
-	m.tree, m.at = tree, c.Commit
-	m.drift.suspect(c.Suspects...)
-	m.drift.watches = map[object.Identity]store.Watch{}
-	for _, w := range c.Compared {
-		m.drift.watches[identityOf(store.Ref{Type: w.Type})] = w
+	m.tree, m.at, m.checkpointed = tree, c.Commit, c.size()
+	for _, a := range c.Agreed {
+		for name, state := range a.States {
+			m.drift.agrees(object.Identity{Group: a.Type.Group, Kind: a.Type.Kind, Name: name}, state)
+		}
 	}
-	return nil
 }

@@ -94,7 +94,8 @@ func (d *draft) add() error {
 		s := d.additions[i]
 		s.concludeWhole("Add", refusal)
 		if refusal == nil && len(s.change.Excluded) == 0 && d.folder.Plain() {
-			d.drift.copied(s.id, s.change.After)
+			d.drift.agrees(s.id, fingerprintOf(store.Live{Content: s.change.After}))
+			d.drift.changes++
 		}
 		if refusal == nil {
 			s.change.After = nil // or a sync would hold every object twice

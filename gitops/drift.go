@@ -2,9 +2,10 @@ package gitops
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"maps"
 	"slices"
 	"strings"
@@ -15,13 +16,15 @@ import (
 )
 
 // driftFinder compares Git with the cluster, for just those objects where either
-// has changed. After a start without a checkpoint, every object is suspect.
+// has changed. After a start, every object is suspect.
 type driftFinder struct {
 	m *mirror
 
-	// suspects may differ. One with a fingerprint has a plain document that was just
-	// made of that live content, and so need not be read while the content is the same.
+	// suspects may differ. One with a fingerprint has a document that is known to
+	// agree with that live state, and so need not be read while the state is the same.
 	suspects map[object.Identity]fingerprint
+	// changes counts the documents written or read since the last checkpoint, which a start would read again.
+	changes int
 	// watches are the completely listed types, as last compared.
 	watches map[object.Identity]store.Watch
 	due     time.Time
@@ -43,13 +46,14 @@ func newDriftFinder(m *mirror) driftFinder {
 	return driftFinder{m: m, suspects: map[object.Identity]fingerprint{}, found: map[object.Identity]*difference{}}
 }
 
-// fingerprint stands for an object's content. Zero is none.
+// fingerprint stands for all that a comparison takes from a live state. Zero is none.
 type fingerprint uint64
 
-var fingerprintSeed = maphash.MakeSeed()
-
-func fingerprintOf(content []byte) fingerprint {
-	return fingerprint(maphash.Bytes(fingerprintSeed, content) | 1)
+func fingerprintOf(live store.Live) fingerprint {
+	h := sha256.New()
+	_, _ = fmt.Fprintf(h, "%t %q %q %q ", live.Terminating, live.NotMirrored, live.Applier, live.Ignored)
+	h.Write(live.Content)
+	return fingerprint(binary.BigEndian.Uint64(h.Sum(nil)) | 1)
 }
 
 // suspect is for objects whose documents may have changed.
@@ -68,10 +72,8 @@ func (f *driftFinder) suspectLive(ids ...object.Identity) {
 	}
 }
 
-// copied notes a new document that holds just this content.
-func (f *driftFinder) copied(id object.Identity, content []byte) {
-	f.suspects[id] = fingerprintOf(content)
-}
+// agrees notes a live state that an object's document, as it is now, does not differ from.
+func (f *driftFinder) agrees(id object.Identity, state fingerprint) { f.suspects[id] = state }
 
 func (f *driftFinder) suspectAll() {
 	f.watches = nil
@@ -209,9 +211,10 @@ func (f *driftFinder) describe(watch store.Watch, ref store.Ref) (string, error)
 	if err != nil {
 		return "", err
 	}
-	if !live.Terminating && f.suspects[identityOf(ref)] == fingerprintOf(live.Content) {
+	if exists && f.suspects[identityOf(ref)] == fingerprintOf(live) {
 		return "", nil
 	}
+	f.changes++
 	doc, inGit, err := m.folder.Lookup(identityOf(ref))
 	if refusal, err := causeOf(err); refusal != nil || err != nil {
 		return "", err // a refused document is reported as that
@@ -258,8 +261,11 @@ func (f *driftFinder) ripen(now time.Time) error {
 	for id, d := range f.found {
 		if !d.lasting && now.Sub(d.Since) >= after {
 			if inFlight == nil {
-				var err error
-				if inFlight, err = f.journalled(); err != nil {
+				err := f.m.lane.opts.Store.View(func(tx *store.Tx) (err error) {
+					inFlight, err = f.journalled(tx)
+					return err
+				})
+				if err != nil {
 					return err
 				}
 			}
@@ -278,12 +284,10 @@ func (f *driftFinder) ripen(now time.Time) error {
 	return nil
 }
 
-func (f *driftFinder) journalled() (map[object.Identity]bool, error) {
+func (f *driftFinder) journalled(tx *store.Tx) (map[object.Identity]bool, error) {
 	objects := map[object.Identity]bool{}
-	return objects, f.m.lane.opts.Store.View(func(tx *store.Tx) error {
-		return store.Journal.Scan(tx, f.m.Key, 0, func(_ uint64, c store.Change) bool {
-			objects[identityOf(c.Object)] = true
-			return true
-		})
+	return objects, store.Journal.Scan(tx, f.m.Key, 0, func(_ uint64, c store.Change) bool {
+		objects[identityOf(c.Object)] = true
+		return true
 	})
 }

@@ -38,6 +38,8 @@ type mirror struct {
 	ledger  *ledger // nil until it is loaded
 	retries retries
 	drift   driftFinder
+	// checkpointed is the number of objects in the last checkpoint.
+	checkpointed int
 
 	failures  int
 	races     int
@@ -101,6 +103,7 @@ func (m *mirror) work(ctx context.Context) (next time.Time, err error) {
 		return time.Now(), nil
 	}
 	if heldUntil.IsZero() {
+		m.renewCheckpoint()
 		next = m.retries.rejectedDue
 	}
 	return earliest(next, heldUntil, nextDrift, m.nextPoll()), nil
@@ -133,10 +136,8 @@ func (m *mirror) catchUp(ctx context.Context) (err error) {
 	if err := m.resolveAttempts(ctx); err != nil {
 		return err
 	}
-	if m.folder == nil {
-		if err := m.resume(); err != nil {
-			return err
-		}
+	if m.folder == nil && m.at == "" {
+		m.resume()
 	}
 	if m.folder != nil && m.at == l.head.Commit {
 		return nil
