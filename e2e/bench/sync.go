@@ -58,23 +58,29 @@ func syncAndRestart(b *bench, rest func()) {
 	b.compare("sync", "CPU, first sync of "+objects, largeCPU, 0.5, baseline, "kubectl, fast-import and push")
 	b.compare("sync", "CPU, first sync of "+objects, largeCPU, 12, mediumCPU, grouped(b.medium)+" objects")
 	b.memory("sync", "Peak anonymous memory", peak, peakLimit)
-	if !b.wants("restart") {
-		return
+	if b.wants("restart") {
+		b.restart(larges, "restart", largeCPU, rest)
+		for _, s := range larges {
+			s.start().Kill()
+		}
+		b.restart(larges, "restart after kill -9", largeCPU, rest)
 	}
+}
 
-	heads := make([]string, len(larges))
-	for i, s := range larges {
-		s.label = fmt.Sprint("restart-", i)
-		heads[i], larges[i] = s.head(), measureStart(s.site)
+func (b *bench) restart(starts []start, work string, firstSync time.Duration, rest func()) {
+	heads := make([]string, len(starts))
+	for i, s := range starts {
+		s.label = fmt.Sprint(strings.ReplaceAll(work, " ", "-"), "-", i)
+		heads[i], starts[i] = s.head(), measureStart(s.site)
 	}
 	rest()
-	cpu, peak := finish(larges)
-	for i, s := range larges {
+	cpu, peak := finish(starts)
+	for i, s := range starts {
 		if s.head() != heads[i] {
-			b.Fatalf("a restart made a commit:\n%s", s.repo.Git(b, "show", "--stat", "main"))
+			b.Fatalf("a %s made a commit:\n%s", work, s.repo.Git(b, "show", "--stat", "main"))
 		}
 	}
-	b.compare("restart", "CPU, restart with "+objects, cpu, 0.25, largeCPU, "first sync")
+	b.compare("restart", "CPU, "+work+" with "+grouped(b.large)+" objects", cpu, 0.25, firstSync, "first sync")
 	b.memory("restart", "Peak anonymous memory", peak, peakLimit)
 }
 
