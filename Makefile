@@ -41,11 +41,13 @@ FAULTS ?= 200
 chaos: tools
 	go test -count=1 -timeout=0 -v -run '^TestChaos$$' ./e2e/chaos -seed=$(SEED) -faults=$(FAULTS)
 
-# The binary's cost beside that of plain tools, on Linux, in 15 to 20 minutes. It takes
+# The binary's cost beside that of plain tools, on Linux, in about 15 minutes. It takes
 # ROWS=sync,edit and RUNS=5. PROFILES=folder also records profiles there.
+# It runs a copy, as users do: Linux maps 5 MiB more of a file that the linker has just written.
 RUNS ?= 3
 bench: tools
-	go build -tags '$(if $(PROFILES),profile)' -ldflags '-s -w' -o bin/appliance-bench ./cmd/appliance
+	go build -tags '$(if $(PROFILES),profile)' -ldflags '-s -w' -o bin/appliance-linked ./cmd/appliance
+	cp bin/appliance-linked bin/appliance-bench
 	go run ./e2e/bench -binary bin/appliance-bench -rows '$(ROWS)' -runs $(RUNS) -profiles '$(PROFILES)'
 
 # Every fuzz target, one after the other.
