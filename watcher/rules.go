@@ -102,10 +102,13 @@ func (v resolver) resolveWord(rule Rule, word string) []pick {
 	picks := make([]pick, len(found))
 	for i, r := range found {
 		picks[i] = pick{rule: rule, word: word, typ: r.Type, named: named, sensitive: v.isSensitive(r)}
-		if !r.namespaced {
+		switch {
+		case !r.namespaced:
 			picks[i].problem = stalled(ReasonClusterScoped, "%s are cluster-scoped, and only objects of one namespace are mirrored; stop asking for them", r.Key())
-		} else if !r.watchable {
+		case !r.watchable:
 			picks[i].problem = stalled(ReasonNotWatchable, "the API server cannot list and watch %s; stop asking for them", r.Key())
+		case intent.NeverMirrored(r.Group, r.Kind):
+			picks[i].problem = stalled(ReasonNeverMirrored, "%s record what the cluster is doing, and are never mirrored; stop asking for them", r.Key())
 		}
 	}
 	return picks

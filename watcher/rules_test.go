@@ -36,6 +36,9 @@ func TestSpellings(t *testing.T) {
 		})
 	})
 	named := func(words ...string) Rule { return Rule{Resources: words} }
+	never := func(key string) string {
+		return "NeverMirrored: " + key + " record what the cluster is doing, and are never mirrored; stop asking for them"
+	}
 	for _, config := range []*rest.Config{aggregated, legacy} {
 		v := resolver{catalog: discoverAll(t, config)}
 		for _, c := range []struct {
@@ -46,8 +49,8 @@ func TestSpellings(t *testing.T) {
 			{named("hpa"), "horizontalpodautoscalers.autoscaling/v2 "},
 			{named("hpa.v1.autoscaling"), "horizontalpodautoscalers.autoscaling/v1 "},
 			{Rule{Resources: []string{"hpa"}, APIVersions: []string{"v1"}}, "horizontalpodautoscalers.autoscaling/v1 "},
-			{named("events"), "events/v1 "},
-			{Rule{Resources: []string{"events"}, APIGroups: []string{"*"}}, "events/v1 events.events.k8s.io/v1 "},
+			{named("events"), never("events")},
+			{Rule{Resources: []string{"events"}, APIGroups: []string{"*"}}, never("events") + never("events.events.k8s.io")},
 			{Rule{Resources: []string{"*"}, APIGroups: []string{"batch"}}, "cronjobs.batch/v1 jobs.batch/v1 "},
 			{Rule{APIGroups: []string{"policy"}}, "poddisruptionbudgets.policy/v1 "},
 			{named("deploymnets"), `UnknownType: the API server has no type "deploymnets"; did you mean "deployments.apps"?`},
@@ -57,6 +60,7 @@ func TestSpellings(t *testing.T) {
 			{Rule{Resources: []string{"deployments"}, APIGroups: []string{""}}, `it serves it in group "apps"`},
 			{named("nodes"), "ClusterScoped: nodes are cluster-scoped"},
 			{named("bindings"), "NotWatchable"},
+			{named("leases"), never("leases.coordination.k8s.io")},
 			{named("secrets"), "EncryptionRequired"},
 		} {
 			got, failed := "", false
@@ -67,7 +71,7 @@ func TestSpellings(t *testing.T) {
 					got += p.typ.SchemaKey() + " "
 				}
 			}
-			if got != c.want && (!failed || !strings.Contains(got, c.want)) {
+			if got != c.want && (!failed || strings.HasPrefix(c.want, "Never") || !strings.Contains(got, c.want)) {
 				t.Errorf("%+v:\n got %s\nwant %s", c.rule, got, c.want)
 			}
 		}

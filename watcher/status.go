@@ -34,6 +34,7 @@ const (
 	ReasonUnknownType        = "UnknownType"
 	ReasonClusterScoped      = "ClusterScoped"
 	ReasonNotWatchable       = "NotWatchable"
+	ReasonNeverMirrored      = "NeverMirrored"
 	ReasonEncryptionRequired = "EncryptionRequired"
 	ReasonInvalidRule        = "InvalidRule"
 	ReasonJournalFull        = "JournalFull"

@@ -108,12 +108,22 @@ func madeByTemplate(live object.Object) bool {
 	return marked && !hasFinalizer(live, "kro.run/finalizer")
 }
 
-func madeByCluster(id object.Identity, live object.Object) bool {
-	switch groupKind(id) {
+// NeverMirrored says whether every object of a kind is the cluster's own.
+func NeverMirrored(group, kind string) bool {
+	switch groupKind(object.Identity{Group: group, Kind: kind}) {
 	case "Endpoints", "Event", "Event.events.k8s.io", "Lease.coordination.k8s.io", "LeaseCandidate.coordination.k8s.io",
 		"ControllerRevision.apps", "CSIStorageCapacity.storage.k8s.io", "PodMetrics.metrics.k8s.io",
 		"CommitRequest." + commitRequestGroup:
 		return true
+	}
+	return false
+}
+
+func madeByCluster(id object.Identity, live object.Object) bool {
+	if NeverMirrored(id.Group, id.Kind) {
+		return true
+	}
+	switch groupKind(id) {
 	case "ConfigMap":
 		return id.Name == "kube-root-ca.crt" || id.Name == "openshift-service-ca.crt" || id.Name == "istio-ca-root-cert" ||
 			hasAnnotation(live, "control-plane.alpha.kubernetes.io/leader")
