@@ -20,7 +20,7 @@ const sopsExtension = ".sops.yaml"
 // path. They take {resource}, {group}, {kind}, {name} and {namespace}.
 type Placement struct {
 	Default string
-	// ByType is keyed by resource or resource.group.
+	// ByType is keyed by resource or resource.group, where the kind in lower case may stand for the resource.
 	ByType map[string]string
 }
 
@@ -72,7 +72,8 @@ func validateTemplate(template string) error {
 }
 
 func (p Placement) template(t store.Type) string {
-	return cmp.Or(p.ByType[t.Key()], p.ByType[t.Resource], p.Default)
+	kind := strings.ToLower(t.Kind)
+	return cmp.Or(p.ByType[t.Key()], p.ByType[kind+"."+t.Group], p.ByType[t.Resource], p.ByType[kind], p.Default)
 }
 
 // spot is where a new document should go.

@@ -157,6 +157,8 @@ func TestPlacement(t *testing.T) {
 		{Placement{Default: "{namespace}/{group}/{kind}-{name}.yml"}, "app/shop/apps/deployment-web.yml"},
 		{Placement{Default: "x.yaml", ByType: map[string]string{"deployments": "{resource}.json"}}, "app/deployments.json"},
 		{Placement{ByType: map[string]string{"deployments": "x.yaml", "deployments.apps": "./all.yaml"}}, "app/all.yaml"},
+		{Placement{ByType: map[string]string{"deployment": "one.yaml", "deployment.example.com": "x.yaml"}}, "app/one.yaml"},
+		{Placement{ByType: map[string]string{"deployments": "x.yaml", "deployment.apps": "one.yaml"}}, "app/one.yaml"},
 		{Placement{Default: "empty.yaml"}, "app/empty.yaml"},
 		{Placement{Default: "ci/{name}.yaml"}, "app/ci/web-" + fingerprint("web") + ".yaml"},
 	} {
