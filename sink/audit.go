@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"strconv"
 	"time"
 
@@ -96,6 +97,11 @@ func (a *auditRoute) take(w http.ResponseWriter, r *http.Request, pathToken stri
 	if _, ok := errors.AsType[keepError](err); ok {
 		a.reporter.warn("cannot store audit facts; check the free space of the data folder", "error", err)
 		return http.StatusServiceUnavailable, "cannot store the events; try again"
+	}
+	// Senders drop a batch that gets a 400, and this one may be sound.
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		a.reporter.warn("an audit request took too long to read; check the network and the CPU limit", "from", r.RemoteAddr)
+		return http.StatusServiceUnavailable, "the body took too long to read; try again"
 	}
 	if err != nil {
 		a.reporter.warn("refused an unreadable audit request", "from", r.RemoteAddr, "error", err)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -119,6 +120,19 @@ func TestStoreFailureAsksForARetry(t *testing.T) {
 	check(t, f.opts.Store.Close())
 	if w := f.audit(auditEvent()); w.Code != http.StatusServiceUnavailable || w.Header().Get("Retry-After") == "" {
 		t.Errorf("%d %v", w.Code, w.Header())
+	}
+}
+
+func TestABodyThatTimesOutAsksForARetry(t *testing.T) {
+	e := auditEvent()
+	for _, body := range []string{eventList(e, e), e + "\n" + e, "noise\n" + e, packed(eventList(e)), firehose(cloudWatch(e))} {
+		f := newFixture(t)
+		for cut := range len(body) {
+			w := f.post(auditPath, testToken, io.MultiReader(strings.NewReader(body[:cut]), iotest.ErrReader(os.ErrDeadlineExceeded)))
+			if w.Code != http.StatusServiceUnavailable || w.Header().Get("Retry-After") == "" {
+				t.Fatalf("after %q: %d %s", body[:cut], w.Code, w.Body)
+			}
+		}
 	}
 }
 
