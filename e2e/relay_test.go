@@ -249,7 +249,7 @@ func TestHugeRequestsLeaveTheSinkAndTheRelaySmall(t *testing.T) {
 		relayAddress: {"relay", "--routes-dir", routes},
 	} {
 		p := lab.Start(t, lab.Command{
-			Path: lab.ApplianceBinary(t), Env: []string{"GOMEMLIMIT=256MiB", "HOME=" + lab.TempDir(t), "XDG_STATE_HOME="},
+			Path: lab.PlainBinary(t), Env: []string{"GOMEMLIMIT=256MiB", "HOME=" + lab.TempDir(t), "XDG_STATE_HOME="},
 			Args: append(args, "--listen", address, "--token-file", token, "--metrics-listen=127.0.0.1:0"),
 		})
 		metrics := (&tenant{T: t}).url(p, "metrics-listen", "/metrics")

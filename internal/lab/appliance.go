@@ -19,17 +19,32 @@ func FailpointBinary(t T) string {
 	return failpointBinary(t)
 }
 
+// PlainBinary is [ApplianceBinary] without the race detector, for a test of its memory.
+func PlainBinary(t T) string {
+	t.Helper()
+	if !raceDetector() {
+		return applianceBinary(t)
+	}
+	return plainBinary(t)
+}
+
+// The binary has the race detector if the tests have it.
 var (
-	applianceBinary = sharedValue(func(t T) string { return build(t, "") })
-	failpointBinary = sharedValue(func(t T) string { return build(t, "failpoints") })
+	applianceBinary = sharedValue(func(t T) string { return build(t, "", raceDetector()) })
+	failpointBinary = sharedValue(func(t T) string { return build(t, "failpoints", raceDetector()) })
+	plainBinary     = sharedValue(func(t T) string { return build(t, "", false) })
 )
 
-// build gives the binary the race detector if the tests have it.
-func build(t T, tags string) string {
+func raceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+func build(t T, tags string, race bool) string {
 	path := filepath.Join(TempDir(t), "appliance")
 	// Without debug information, linking takes half as long.
 	args := []string{"build", "-buildvcs=false", "-ldflags=-w", "-tags=" + tags, "-o", path}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if race {
 		args = append(args, "-race")
 	}
 	_, err := Command{Path: "go", Args: append(args, "./cmd/appliance"), Dir: Root(t)}.output(15 * time.Minute)
