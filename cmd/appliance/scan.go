@@ -2,18 +2,14 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/reverser/reverser/gitops/inspect"
 	"github.com/reverser/reverser/internal/report"
-	"github.com/reverser/reverser/internal/usage"
 )
 
 type scanCommand struct {
@@ -31,11 +27,6 @@ Examples:
 }
 
 func (c *scanCommand) Run(ctx context.Context, std streams) error {
-	if info, err := os.Stat(c.Dir); errors.Is(err, fs.ErrNotExist) {
-		return usage.Errorf("%q does not exist", c.Dir)
-	} else if err == nil && !info.IsDir() {
-		return usage.Errorf("%q is not a folder; name the folder that holds it", c.Dir)
-	}
 	result, err := inspect.Scan(ctx, inspect.ScanOptions{Dir: c.Dir})
 	if err != nil {
 		return err

@@ -2,7 +2,6 @@ package folder
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -10,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/reverser/reverser/gitops/internal/yamledit"
+	"github.com/reverser/reverser/internal/usage"
 )
 
 // Checkout opens, for reading only, the Git checkout that holds a folder, and
@@ -20,12 +20,12 @@ func Checkout(dir string) (files Files, inside string, err error) {
 		resolved, err = filepath.EvalSymlinks(resolved)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, "", fmt.Errorf("%s does not exist; name a folder of manifests", dir)
+		return nil, "", usage.Errorf("%q does not exist; name a folder of manifests", dir)
 	} else if err != nil {
 		return nil, "", err
 	}
 	if info, err := os.Stat(resolved); err != nil || !info.IsDir() {
-		return nil, "", fmt.Errorf("%s is not a folder; name the folder that holds it", dir)
+		return nil, "", usage.Errorf("%q is not a folder; name the folder that holds it", dir)
 	}
 	for top := resolved; ; top = filepath.Dir(top) {
 		if _, err := os.Lstat(filepath.Join(top, ".git")); err == nil {
