@@ -1,7 +1,6 @@
 package store
 
 import (
-	"encoding/binary"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -15,22 +14,23 @@ type Rebuildable[T any] string
 
 // Get is [Table.Get].
 func (t Rebuildable[T]) Get(tx *Tx, scope, key string) (record T, found bool, err error) {
-	return Table[T](t).get(tx, scope, key, Table[T](t).skip)
+	return get[T](tx, topic{scope, string(t)}, key, skip)
 }
 
 // Put is [Table.Put].
 func (t Rebuildable[T]) Put(tx *Tx, scope, key string, record T) error {
-	return Table[T](t).Put(tx, scope, key, record)
+	return tx.put(topic{scope, string(t)}, key, &record)
 }
 
 // Delete is [Table.Delete].
 func (t Rebuildable[T]) Delete(tx *Tx, scope, key string) error {
-	return Table[T](t).Delete(tx, scope, key)
+	return tx.delete(topic{scope, string(t)}, key)
 }
 
 // Scan is [Table.Scan].
 func (t Rebuildable[T]) Scan(tx *Tx, scope string, r Range, visit func(key string, record T) bool) error {
-	return Table[T](t).scan(tx, scope, r, Table[T](t).skip, visit)
+	var record T
+	return tx.scan(topic{scope, string(t)}, r, skip, &record, func(key string) bool { return visit(key, record) })
 }
 
 // RebuildableQueue is to [Queue] what [Rebuildable] is to [Table].
@@ -38,82 +38,84 @@ type RebuildableQueue[T any] string
 
 // Append is [Queue.Append].
 func (q RebuildableQueue[T]) Append(tx *Tx, scope string, record T) (uint64, error) {
-	return Queue[T](q).Append(tx, scope, record)
+	return tx.enqueue(topic{scope, string(q)}, &record)
 }
 
 // Delete is [Queue.Delete].
 func (q RebuildableQueue[T]) Delete(tx *Tx, scope string, position uint64) error {
-	return Queue[T](q).Delete(tx, scope, position)
+	return tx.dequeue(topic{scope, string(q)}, position)
 }
 
 // Size is [Queue.Size]. It counts a damaged record until that is deleted.
 func (q RebuildableQueue[T]) Size(tx *Tx, scope string) (Size, error) {
-	return Queue[T](q).Size(tx, scope)
+	return tx.size(topic{scope, string(q)})
 }
 
 // Scan is [Queue.Scan]. In a write transaction it also deletes the damaged records that it passes.
 func (q RebuildableQueue[T]) Scan(tx *Tx, scope string, after uint64, visit func(position uint64, record T) bool) error {
+	var record T
+	return tx.scanAndSweep(topic{scope, string(q)}, after, &record, func(key string) bool { return visit(positionOf(key), record) })
+}
+
+func (tx *Tx) scanAndSweep(queue topic, after uint64, record recordPointer, visit func(key string) bool) error {
 	var passed []uint64
-	skip := func(tx *Tx, scope, key string) (T, bool, error) {
-		if len(key) == len(positionKey(0)) {
-			passed = append(passed, binary.BigEndian.Uint64([]byte(key)))
+	pass := func(tx *Tx, t topic, key string, record recordPointer) (bool, error) {
+		if len(key) == positionSize {
+			passed = append(passed, positionOf(key))
 		}
-		return Table[T](q).skip(tx, scope, key)
+		return skip(tx, t, key, record)
 	}
-	err := Table[T](q).scan(tx, scope, Range{From: positionKey(after + 1)}, skip, func(key string, record T) bool {
-		return visit(binary.BigEndian.Uint64([]byte(key)), record)
-	})
+	err := tx.scan(queue, Range{From: positionKey(after + 1)}, pass, record, visit)
 	for _, position := range passed {
 		if err == nil && tx.bolt.Writable() {
-			err = q.Delete(tx, scope, position)
+			err = tx.dequeue(queue, position)
 		}
 	}
 	return err
 }
 
-// salvager says what a reader gets in place of a record that fails its checksum.
-type salvager[T any] func(tx *Tx, scope, key string) (record T, found bool, err error)
+// salvager fills in what a reader gets in place of a record that fails its checksum.
+type salvager func(tx *Tx, t topic, key string, record recordPointer) (found bool, err error)
 
 // salvage gives up the store, except for those of this package's own tables that can be rebuilt.
-func (t Table[T]) salvage(tx *Tx, scope, key string) (record T, found bool, err error) {
-	if !slices.Contains([]string{string(Schemas), string(LastSeen), string(Touched), string(sizes)}, string(t)) {
-		return record, false, t.giveUp(tx)
+func salvage(tx *Tx, t topic, key string, record recordPointer) (found bool, err error) {
+	if !slices.Contains([]string{string(Schemas), string(LastSeen), string(Touched), string(sizes)}, t.table) {
+		return false, tx.giveUp(t)
 	}
-	if _, _, err := t.skip(tx, scope, key); err != nil {
-		return record, false, err
+	if _, err := skip(tx, t, key, record); err != nil {
+		return false, err
 	}
-	switch rebuilt := any(&record).(type) {
+	switch rebuilt := record.(type) {
 	case *Live:
 		rebuilt.NotMirrored, found = damagedState, true
 	case *Ref:
 		// Its watch only supplies the kind and version. A type without one is compared with nothing.
 		typeKey, name, _ := strings.Cut(key, "/")
-		watch, _, err := Watches.Get(tx, scope, typeKey)
+		watch, _, err := Watches.Get(tx, t.scope, typeKey)
 		*rebuilt = Ref{Type: watch.Type, Name: name}
-		return record, err == nil, err
+		return err == nil, err
 	case *Size:
-		Table[T](key).walk(tx, scope, Range{}, func(_, raw []byte) bool {
+		tx.walk(topic{t.scope, key}, Range{}, func(_ string, raw []byte) bool {
 			rebuilt.Records, rebuilt.Bytes = rebuilt.Records+1, rebuilt.Bytes+int64(len(raw))
 			return true
 		})
 		found = true
 	}
-	return record, found, nil
+	return found, nil
 }
 
 // skip takes a record for missing.
-func (t Table[T]) skip(tx *Tx, scope, key string) (record T, found bool, err error) {
-	table := topic{scope, string(t)}
-	if tx.raw(table, key) == nil {
+func skip(tx *Tx, t topic, key string, _ recordPointer) (found bool, err error) {
+	if tx.raw(t, key) == nil {
 		// The damage has put the key out of order. It can never be replaced, and may hide its neighbours.
-		return record, false, t.giveUp(tx)
+		return false, tx.giveUp(t)
 	}
-	tx.damage.lost.add(table, key)
-	return record, false, nil
+	tx.damage.lost.add(t, key)
+	return false, nil
 }
 
-func (t Table[T]) giveUp(tx *Tx) error {
-	err := fmt.Errorf("%w: a record of its table %s fails its checksum", ErrDamaged, string(t))
+func (tx *Tx) giveUp(t topic) error {
+	err := fmt.Errorf("%w: a record of its table %s fails its checksum", ErrDamaged, t.table)
 	tx.damage.note(err) // whatever the caller makes of the error
 	return err
 }
@@ -149,7 +151,11 @@ func (s *Store) NotifyLost(wake chan<- struct{}) (stop func()) {
 // Lost returns the keys of those records of [Store.NotifyLost] that have not been replaced
 // or deleted yet. Their owner uses it to learn what to make again.
 func (t Table[T]) Lost(s *Store, scope string) (keys []string) {
-	table, l := topic{scope, string(t)}, &s.damage.lost
+	return s.stillLost(topic{scope, string(t)})
+}
+
+func (s *Store) stillLost(table topic) (keys []string) {
+	l := &s.damage.lost
 	_ = s.View(func(tx *Tx) error { // a store that cannot be read has nothing to rebuild
 		l.mu.Lock()
 		defer l.mu.Unlock()

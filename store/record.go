@@ -20,23 +20,24 @@ type carrier interface{ objects() []*json.RawMessage }
 func (c *Change) objects() []*json.RawMessage { return []*json.RawMessage{&c.Before, &c.After} }
 func (l *Live) objects() []*json.RawMessage   { return []*json.RawMessage{&l.Content} }
 
-func objectsOf[T any](record *T) []*json.RawMessage {
-	if c, ok := any(record).(carrier); ok {
+func objectsOf(record recordPointer) []*json.RawMessage {
+	if c, ok := record.(carrier); ok {
 		return c.objects()
 	}
 	return nil
 }
 
-func encode[T any](key string, record T) ([]byte, error) {
+// encode takes the objects out of the record.
+func encode(key string, record recordPointer) ([]byte, error) {
 	var objects []json.RawMessage
 	size := crc32.Size
-	for _, field := range objectsOf(&record) {
+	for _, field := range objectsOf(record) {
 		objects, size, *field = append(objects, *field), size+lengthSize+len(*field), nil
 	}
 	line := lineWriter{spare: size}
 	enc := json.NewEncoder(&line)
 	enc.SetEscapeHTML(false) // embedded JSON keeps its bytes
-	if err := enc.Encode(&record); err != nil {
+	if err := enc.Encode(record); err != nil {
 		return nil, err
 	}
 	raw := line.text
@@ -64,15 +65,16 @@ func intact(key, raw []byte) bool {
 }
 
 // decode reads a record that is intact.
-func (t Table[T]) decode(key, raw []byte) (record T, err error) {
+func decode(table, key string, raw []byte, record recordPointer) error {
 	line, rest, _ := bytes.Cut(raw[:len(raw)-crc32.Size], []byte("\n"))
-	if err = json.Unmarshal(line, &record); err == nil {
-		err = readObjects(rest, objectsOf(&record))
+	err := json.Unmarshal(line, record)
+	if err == nil {
+		err = readObjects(rest, objectsOf(record))
 	}
 	if err != nil {
-		return record, fmt.Errorf("cannot read record %q of the store's table %s: %w", key, string(t), err)
+		return fmt.Errorf("cannot read record %q of the store's table %s: %w", key, table, err)
 	}
-	return record, nil
+	return nil
 }
 
 // readObjects leaves the fields that a record ends before empty, so that a later release can add one.

@@ -132,6 +132,19 @@ func TestRangesAndScopes(t *testing.T) {
 	}
 }
 
+func TestAScannedRecordSharesNothingWithTheOneBefore(t *testing.T) {
+	const sets Table[map[string]bool] = "test/sets"
+	s := open(t, t.TempDir())
+	var read []map[string]bool
+	must(t, s.Update(func(tx *Tx) error {
+		return errors.Join(sets.Put(tx, "shop", "1", map[string]bool{"a": true}), sets.Put(tx, "shop", "2", map[string]bool{"b": true}),
+			sets.Scan(tx, "shop", Range{}, func(_ string, set map[string]bool) bool { read = append(read, set); return true }))
+	}))
+	if got := fmt.Sprint(read); got != "[map[a:true] map[b:true]]" {
+		t.Errorf("read %s", got)
+	}
+}
+
 func TestQueueKeepsOrderAndSizeAndNeverReusesAPosition(t *testing.T) {
 	s := open(t, t.TempDir())
 	must(t, s.Update(func(tx *Tx) error {
