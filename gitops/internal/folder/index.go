@@ -143,7 +143,7 @@ func (f *Folder) parse(name string) (*yamledit.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := yamledit.Parse(name, src)
+	file, err := yamledit.ParseToEdit(name, src)
 	if err != nil {
 		return nil, fromEditor(CodeBrokenFile, name, err)
 	}

@@ -10,8 +10,7 @@ import (
 	"github.com/reverser/reverser/internal/object"
 )
 
-// chunk is the text that kubectl hands to a parser in one piece. It keeps values
-// but no nodes, since most files are only ever read.
+// chunk is the text that kubectl hands to a parser in one piece.
 type chunk struct {
 	separator string // the --- line before it, if any
 	text      string
@@ -20,7 +19,17 @@ type chunk struct {
 	value     any  // it may be packed, and its object then has no value
 	objects   []member
 	expansion int
+	nodes     *node // mostly nil
 }
+
+// keeping says what a chunk holds once it is read. Most files are only ever read, and need no nodes.
+type keeping int
+
+const (
+	keepValues keeping = iota
+	keepPacked
+	keepNodes
+)
 
 // member is an object in a chunk, with its line there and its index in each List around it.
 type member struct {
@@ -29,14 +38,17 @@ type member struct {
 	items []int
 }
 
-func readChunks(text string, previous []chunk) ([]chunk, error) {
+func readChunks(text string, previous []chunk, keep keeping) ([]chunk, error) {
 	chunks, rest, jsonErr := splitJSON(text)
 	if jsonErr != nil && (len(chunks) > 1 || jsonErr.Code == TooDeep) {
 		return nil, jsonErr
 	}
 	// kubectl tries YAML when the first or second JSON value fails.
 	chunks = append(chunks, splitYAML(rest)...)
-	err := loadChunks(chunks, previous, len(text) > packAbove)
+	if len(text) > packAbove {
+		keep = keepPacked
+	}
+	err := loadChunks(chunks, previous, keep)
 	if err != nil && err.Code == Syntax && jsonErr != nil && meantAsJSON(text) {
 		err = jsonErr
 	}
@@ -50,7 +62,7 @@ func meantAsJSON(text string) bool {
 	return byteAt(text, skipSpace(text, skipSpace(text, 0)+1)) == '"' && !strings.Contains(text, "\n---")
 }
 
-func loadChunks(chunks, previous []chunk, pack bool) *Error {
+func loadChunks(chunks, previous []chunk, keep keeping) *Error {
 	known := make(map[string]*chunk, len(previous))
 	for i := range previous {
 		known[previous[i].text] = &previous[i]
@@ -64,9 +76,9 @@ func loadChunks(chunks, previous []chunk, pack bool) *Error {
 		}
 		if same := known[c.text]; same != nil && same.json == c.json {
 			c.value, c.objects, c.expansion = same.value, same.objects, same.expansion
-		} else if err := c.load(maxExpansion - expansion); err != nil {
+		} else if err := c.load(maxExpansion-expansion, keep); err != nil {
 			return err
-		} else if pack {
+		} else if keep == keepPacked {
 			c.pack()
 		}
 		line, expansion = c.line+countLines(c.text), expansion+c.expansion
@@ -142,7 +154,7 @@ func nextSeparator(text string, from int) int {
 	}
 }
 
-func (c *chunk) load(budget int) *Error {
+func (c *chunk) load(budget int, keep keeping) *Error {
 	if err := c.tooManyValues(); err != nil {
 		return err
 	}
@@ -150,7 +162,9 @@ func (c *chunk) load(budget int) *Error {
 	if root == nil {
 		return err
 	}
-	c.value, c.expansion = root.value, expansion
+	if c.value, c.expansion = root.value, expansion; keep == keepNodes {
+		c.nodes = root
+	}
 	offset, line := 0, 1
 	var collect func(n *node, list object.Object, items []int)
 	collect = func(n *node, list object.Object, items []int) {
@@ -190,8 +204,11 @@ func (c *chunk) tree(budget int) (root *node, expansion int, err *Error) {
 	return root, expansion, nil
 }
 
-// root parses again a chunk that is known to be sound.
+// root returns the nodes of a chunk that is known to be sound. Nothing may change them.
 func (c *chunk) root() *node {
+	if c.nodes != nil {
+		return c.nodes
+	}
 	root, _, _ := c.tree(maxExpansion)
 	return root
 }

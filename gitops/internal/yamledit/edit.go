@@ -184,7 +184,7 @@ func (f *File) values(from, to int) []expectation {
 // verify reads edited text back, and returns it only if every document is as expected.
 func (f *File) verify(text string, want []expectation, line int) (*File, error) {
 	read := func(text string) (*File, error) {
-		edited, err := parse(f.name, f.encoding.encode(text), f.chunks)
+		edited, err := parse(f.name, f.encoding.encode(text), f.chunks, keepValues)
 		var limit *Error
 		if errors.As(err, &limit) && limit.Code != Syntax {
 			return nil, &Error{limit.Code, line, "after the edit, " + limit.Message}

@@ -83,11 +83,24 @@ type home struct {
 
 // Parse reads a file, and keeps src. The name decides whether the first document
 // of an empty file is written as JSON or YAML. Errors are of type *Error.
-func Parse(name string, src []byte) (file *File, err error) {
+func Parse(name string, src []byte) (*File, error) { return parseSafely(name, src, keepValues) }
+
+// ParseToEdit is Parse for a file that is held only briefly. A small one takes
+// some times the memory, and its next edit need not parse it again.
+func ParseToEdit(name string, src []byte) (*File, error) {
+	if len(src) > nodesUpTo {
+		return Parse(name, src)
+	}
+	return parseSafely(name, src, keepNodes)
+}
+
+const nodesUpTo = 8 << 10
+
+func parseSafely(name string, src []byte, keep keeping) (file *File, err error) {
 	if err := opaque(src); err != nil {
 		return nil, err
 	}
-	if bug := panics.Catch(func() error { file, err = parse(name, src, nil); return nil }); bug != nil {
+	if bug := panics.Catch(func() error { file, err = parse(name, src, nil, keep); return nil }); bug != nil {
 		return nil, &Error{Code: Syntax, Message: bug.Error()}
 	}
 	return file, err
@@ -95,7 +108,7 @@ func Parse(name string, src []byte) (file *File, err error) {
 
 // parse takes over the chunks of previous whose text is unchanged. Chunks share
 // no anchors, so the same text always means the same.
-func parse(name string, src []byte, previous []chunk) (*File, error) {
+func parse(name string, src []byte, previous []chunk, keep keeping) (*File, error) {
 	if len(src) > MaxSize {
 		return nil, &Error{Code: TooLarge, Message: "the file is larger than 16 MiB; split it into smaller files"}
 	}
@@ -107,7 +120,7 @@ func parse(name string, src []byte, previous []chunk) (*File, error) {
 	if f.unterminated = text != "" && !strings.HasSuffix(text, "\n") && !strings.HasSuffix(text, "\r"); f.unterminated {
 		text += lineEnding(text)
 	}
-	if f.chunks, err = readChunks(text, previous); err != nil {
+	if f.chunks, err = readChunks(text, previous, keep); err != nil {
 		return nil, err
 	}
 	for i, c := range f.chunks {

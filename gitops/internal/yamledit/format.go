@@ -15,7 +15,7 @@ import (
 // Format writes an object as a new YAML document, with its keys in the order in
 // which people type them.
 func Format(obj object.Object) []byte {
-	return []byte(writer{style: defaultStyle}.document(canonical(obj)))
+	return writer{style: defaultStyle}.appendDocument(nil, canonical(obj))
 }
 
 // canonical gives an object the types that reading it back will give.
@@ -61,51 +61,65 @@ type writer struct {
 	bareKey string
 }
 
-func (w writer) document(obj object.Object) string {
-	switch {
-	case w.json:
-		return w.spread(obj, topLevel, "") + w.eol
-	case len(obj) == 0:
-		return "{}" + w.eol
-	}
-	return w.collection(obj, topLevel, 0) + w.eol
-}
-
-// collection writes a map or list in block style, its entries at a column.
-func (w writer) collection(value any, field string, indent int) string {
-	var entries []string
-	switch value := value.(type) {
-	case object.Object:
-		for _, key := range w.order(field).keys(value) {
-			entries = append(entries, w.pair(key, value[key], indent))
-		}
-	case []any:
-		for _, item := range value {
-			entries = append(entries, w.item(item, field, indent))
-		}
-	}
-	return strings.Join(entries, w.eol+spaces(indent))
-}
+func (w writer) document(obj object.Object) string { return string(w.appendDocument(nil, obj)) }
 
 func (w writer) pair(key string, value any, indent int) string {
-	name := w.key(key, false)
-	if len(name) >= maxKey {
-		name = "? " + name + w.eol + spaces(indent)
-	}
-	head, body := w.value(value, key, indent, false)
-	return name + ":" + head + body
+	return string(w.appendPair(nil, key, value, indent))
 }
 
 func (w writer) item(value any, field string, indent int) string {
-	if size(value) > 0 {
-		return "-" + spaces(w.dashWidth-1) + w.collection(value, field, indent+w.dashWidth)
-	}
-	head, body := w.value(value, field, indent, true)
-	return "-" + spaces(w.dashWidth-2) + head + body
+	return string(w.appendItem(nil, value, field, indent))
 }
 
 // value writes what follows a colon or dash: the part on that line, and the lines below.
 func (w writer) value(value any, field string, indent int, item bool) (head, body string) {
+	text := string(w.appendValue(nil, value, field, indent, item))
+	head, _, _ = strings.Cut(text, w.eol)
+	return head, text[len(head):]
+}
+
+func (w writer) appendDocument(out []byte, obj object.Object) []byte {
+	switch {
+	case w.json:
+		return appendAll(out, w.spread(obj, topLevel, ""), w.eol)
+	case len(obj) == 0:
+		return appendAll(out, "{}", w.eol)
+	}
+	return appendAll(w.appendCollection(out, obj, topLevel, 0), w.eol)
+}
+
+// appendCollection writes a map or list in block style, its entries at a column.
+func (w writer) appendCollection(out []byte, value any, field string, indent int) []byte {
+	var eol, margin string // none before the first entry
+	switch value := value.(type) {
+	case object.Object:
+		for _, key := range w.order(field).keys(value) {
+			out, eol, margin = w.appendPair(appendAll(out, eol, margin), key, value[key], indent), w.eol, spaces(indent)
+		}
+	case []any:
+		for _, item := range value {
+			out, eol, margin = w.appendItem(appendAll(out, eol, margin), item, field, indent), w.eol, spaces(indent)
+		}
+	}
+	return out
+}
+
+func (w writer) appendPair(out []byte, key string, value any, indent int) []byte {
+	name := w.key(key, false)
+	if len(name) >= maxKey {
+		name = "? " + name + w.eol + spaces(indent)
+	}
+	return w.appendValue(appendAll(out, name, ":"), value, key, indent, false)
+}
+
+func (w writer) appendItem(out []byte, value any, field string, indent int) []byte {
+	if size(value) > 0 {
+		return w.appendCollection(appendAll(out, "-", spaces(w.dashWidth-1)), value, field, indent+w.dashWidth)
+	}
+	return w.appendValue(appendAll(out, "-", spaces(w.dashWidth-2)), value, field, indent, true)
+}
+
+func (w writer) appendValue(out []byte, value any, field string, indent int, item bool) []byte {
 	step := w.indent
 	if item {
 		step = w.dashWidth
@@ -113,13 +127,20 @@ func (w writer) value(value any, field string, indent int, item bool) (head, bod
 		step = w.listIndent
 	}
 	if size(value) > 0 {
-		return "", w.eol + spaces(indent+step) + w.collection(value, field, indent+step)
+		return w.appendCollection(appendAll(out, w.eol, spaces(indent+step)), value, field, indent+step)
 	}
 	if s, ok := value.(string); ok && !w.noBlocks && strings.Contains(s, "\n") && fitsBlock(s) {
 		step = min(step, 9)
-		return " " + blockHeader('|', s, step), w.blockLines(s, indent+step)
+		return appendAll(out, " ", blockHeader('|', s, step), w.blockLines(s, indent+step))
 	}
-	return " " + w.inline(value, field, false), ""
+	return appendAll(out, " ", w.inline(value, field, false))
+}
+
+func appendAll(out []byte, texts ...string) []byte {
+	for _, text := range texts {
+		out = append(out, text...)
+	}
+	return out
 }
 
 func (w writer) blockLines(s string, indent int) string {

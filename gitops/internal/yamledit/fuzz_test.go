@@ -16,7 +16,7 @@ var oddSeparator = regexp.MustCompile(`\r---|---.*\r[^\n]|---#`)
 
 // strayAsYAML finds the same refusal where it is reported in JSON's words.
 func strayAsYAML(text string) bool {
-	err := loadChunks(splitYAML(text), nil, false)
+	err := loadChunks(splitYAML(text), nil, keepValues)
 	return err != nil && err.Message == strayText
 }
 

@@ -54,7 +54,7 @@ func agreeWithKubectl(t testing.TB, f *File) {
 
 func mustParse(t testing.TB, src string) *File {
 	t.Helper()
-	f, err := Parse("test.yaml", []byte(src))
+	f, err := ParseToEdit("test.yaml", []byte(src))
 	if err != nil {
 		t.Fatalf("%v in\n%s", err, src)
 	}

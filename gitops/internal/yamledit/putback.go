@@ -36,7 +36,7 @@ func (f *File) PutBack(former *File, doc int) (*File, error) {
 	if !opens && len(f.src) > 0 {
 		opening = ""
 	}
-	rest, err := parse(f.name, []byte(body), nil)
+	rest, err := parse(f.name, []byte(body), nil, keepValues)
 	if err != nil {
 		return nil, err
 	}
