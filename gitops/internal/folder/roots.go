@@ -137,18 +137,19 @@ func (f *Folder) loadRoot(dir string, old *root, changed []string) (*root, error
 }
 
 func (f *Folder) adopt(r *root, tree *kustomize.Tree, render kustomize.Render) {
-	r.tree, r.render, r.objects = tree, render, map[object.Identity][]*kustomize.Source{}
+	r.tree, r.render, r.objects = tree, render, make(map[object.Identity][]*kustomize.Source, len(render))
 	r.hashed, r.spellings = map[object.Identity]string{}, map[string]string{}
-	chosen := map[kustomize.Key]*kustomize.Source{}
-	for _, source := range tree.Sources {
+	keys, chosen := make([]kustomize.Key, len(tree.Sources)), make(map[kustomize.Key]*kustomize.Source, len(render))
+	for i, source := range tree.Sources {
 		key := source.Key()
+		keys[i] = key
 		// Of two sources for one key, a patch has deleted the one that is not rendered.
 		if render[key] != nil && !source.Dropped() && !source.Amends() && f.ours(key.Namespace) && (chosen[key] == nil || source.DeletedBy() == nil) {
 			chosen[key] = source
 		}
 	}
-	for _, source := range tree.Sources {
-		key := source.Key()
+	for i, source := range tree.Sources {
+		key := keys[i]
 		if chosen[key] != source {
 			continue
 		}

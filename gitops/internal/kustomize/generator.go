@@ -102,7 +102,7 @@ func (l *loader) generator(s *Source, field, kind string, args types.GeneratorAr
 		metadata["namespace"] = args.Namespace
 	}
 	s.ID, s.Value = object.Identity{Kind: kind, Name: args.Name}, object.Object{"apiVersion": "v1", "kind": kind, "metadata": metadata}
-	s.Generator = &Generator{Field: field, GeneratorArgs: args}
+	s.Generator, s.namespace = &Generator{Field: field, GeneratorArgs: args}, args.Namespace
 	for _, earlier := range l.Sources {
 		if earlier.Layer == s.Layer && earlier.ID == s.ID {
 			s.Generator.nth++

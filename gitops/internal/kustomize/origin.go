@@ -40,7 +40,7 @@ func (l *Layer) Namespace() (namespace string) {
 // Key returns the name under which a source is rendered. It is a prediction, unless a build has traced the source.
 func (s *Source) Key() Key {
 	if s.rendered != nil {
-		return keyOf(s.rendered)
+		return s.renderedAs
 	}
 	namespace := s.Layer.Namespace()
 	if namespace == "" || ClusterScoped(s.ID.Group, s.ID.Kind) {

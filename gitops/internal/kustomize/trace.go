@@ -104,7 +104,7 @@ func (t *Tree) buildTraced(files Files, p *part) (Render, *Problem) {
 		if p != nil && !p.wanted[s] {
 			continue
 		}
-		if s.rendered, s.dropped = made[s], made[s] == nil; !s.dropped {
+		if s.traced = (traced{rendered: made[s], renderedAs: keyOf(made[s]), dropped: made[s] == nil}); !s.dropped {
 			render[s.Key()] = s.rendered
 		}
 	}
@@ -248,7 +248,7 @@ type sourceKey struct {
 }
 
 func (s *Source) stable() sourceKey {
-	key := sourceKey{trail: s.Layer.trail, file: s.File, key: keyOf(s.Value)}
+	key := sourceKey{trail: s.Layer.trail, file: s.File, key: Key{s.ID, s.namespace}}
 	if s.Generator != nil {
 		key.nth = s.Generator.nth
 	}
@@ -274,7 +274,7 @@ func (t *Tree) inherit(earlier *Tree) {
 	}
 	for _, s := range t.Sources {
 		if old := known[s.stable()]; old != nil {
-			s.rendered, s.dropped = old.rendered, old.dropped
+			s.traced = old.traced
 		}
 	}
 }

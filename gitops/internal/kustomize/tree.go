@@ -76,14 +76,23 @@ type Source struct {
 	// Generator is nil for a document.
 	Generator *Generator
 
-	// rendered is what the last build of a full tree made of it, and dropped says that this was nothing.
-	rendered object.Object
-	dropped  bool
+	// namespace is the one in Value.
+	namespace string
+	traced
+}
+
+// traced is what the last build of a full tree has made of a source.
+type traced struct {
+	rendered   object.Object
+	renderedAs Key
+	// dropped says that it has made nothing.
+	dropped bool
 }
 
 type parsedFile struct {
 	src           []byte
 	docs          []yamledit.Document
+	keys          []Key // of docs
 	encrypted     bool
 	broken        *Problem
 	kustomization *Kustomization
@@ -112,7 +121,7 @@ func Load(files Files, dir string, options Options) (*Tree, error) {
 	if cache.files == nil {
 		cache.files = map[string]*parsedFile{}
 	}
-	t, err := load(files, dir, options.Full, cache.files, nil)
+	t, err := load(files, dir, options.Full, cache.files, nil, 0)
 	maps.Copy(cache.files, t.parsed)
 	return t, err
 }
@@ -124,7 +133,7 @@ func (t *Tree) Reload(files Files, changed []string) (*Tree, error) {
 		delete(known, name)
 		delete(raw, name)
 	}
-	fresh, err := load(files, t.Root.Dir, t.full, known, raw)
+	fresh, err := load(files, t.Root.Dir, t.full, known, raw, len(t.inputs))
 	if t.full {
 		fresh.inherit(t)
 	}
@@ -167,9 +176,11 @@ type loader struct {
 	reading string
 }
 
-func load(files Files, dir string, full bool, known map[string]*parsedFile, raw map[string]*rawFile) (*Tree, error) {
+// load takes the number of files to expect, or 0.
+func load(files Files, dir string, full bool, known map[string]*parsedFile, raw map[string]*rawFile, size int) (*Tree, error) {
 	l := &loader{files: files, known: known, knownRaw: raw, Tree: &Tree{
-		full: full, inputs: map[string]bool{}, uses: map[string]int{}, parsed: map[string]*parsedFile{}, raw: map[string]*rawFile{},
+		full: full, raw: map[string]*rawFile{},
+		inputs: make(map[string]bool, size), uses: make(map[string]int, size), parsed: make(map[string]*parsedFile, size),
 	}}
 	bug := panics.Catch(func() error { l.Root = l.layer(dir, nil); return nil })
 	if l.Root == nil {
@@ -223,7 +234,7 @@ func parseFile(name string, src []byte) *parsedFile {
 		file.operations = readOperations(src)
 	}
 	for _, doc := range file.docs {
-		file.values += countValues(doc.Value)
+		file.keys, file.values = append(file.keys, keyOf(doc.Value)), file.values+countValues(doc.Value)
 	}
 	return file
 }
@@ -282,7 +293,7 @@ func (l *loader) follow(layer *Layer, ref reference) (name string, isDir, ok boo
 		l.fault(layer.problem(code, ref.field, "%s names %s, "+format, ref.field, withoutCredentials(ref.text)))
 	}
 	switch {
-	case address.MatchString(ref.text) && (!isFile || strings.Contains(ref.text, ":") || ref.field != "resources"):
+	case (!isFile || strings.Contains(ref.text, ":") || ref.field != "resources") && address.MatchString(ref.text):
 		const remote = "which is remote and never fetched; copy it into the repository"
 		switch {
 		case ref.field != "resources" && ref.field != "generators":
@@ -360,13 +371,13 @@ func (l *loader) documents(name string) (docs []yamledit.Document, ok bool) {
 
 func (l *loader) sources(layer *Layer, name string) {
 	docs, _ := l.documents(name)
-	first := len(l.Sources)
+	first, file := len(l.Sources), l.parsed[name]
 	for position, doc := range docs {
-		id := object.Identify(doc.Value)
+		id := file.keys[position]
 		if len(doc.Value) > 0 && (id.Kind == "" || id.Name == "") {
 			l.fault(&Problem{Code: CodeBrokenFile, File: name, Line: doc.Line, Message: "a kustomization lists this document, which has no kind or no name; complete it or remove the entry"})
 		}
-		l.Sources = append(l.Sources, &Source{ID: id, Value: doc.Value, File: name, Position: position, Line: doc.Line, Layer: layer})
+		l.Sources = append(l.Sources, &Source{ID: id.Identity, namespace: id.Namespace, Value: doc.Value, File: name, Position: position, Line: doc.Line, Layer: layer})
 	}
 	layer.listed = append(layer.listed, listing{file: name, sources: slices.Clip(l.Sources[first:])})
 }
