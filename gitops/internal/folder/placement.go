@@ -116,11 +116,18 @@ func (f *Folder) spotFor(t store.Type, name string, encrypted bool) spot {
 	default:
 		template = "{resource}.{group}/{name}.yaml"
 	}
-	expand := strings.NewReplacer(
-		"{resource}", safeWord(t.Resource), "{group}", safeWord(cmp.Or(t.Group, "core")), "{kind}", safeWord(strings.ToLower(t.Kind)),
-		"{name}", safeWord(name), "{namespace}", safeWord(f.options.Namespace))
+	words := [][2]string{
+		{"{resource}", t.Resource}, {"{group}", cmp.Or(t.Group, "core")}, {"{kind}", strings.ToLower(t.Kind)},
+		{"{name}", name}, {"{namespace}", f.options.Namespace},
+	}
 	fill := func(text string, special *regexp.Regexp) string {
-		if filled := expand.Replace(text); filled != text {
+		filled := text
+		for _, word := range words {
+			if strings.Contains(text, word[0]) {
+				filled = strings.ReplaceAll(filled, word[0], safeWord(word[1])) // which has no braces
+			}
+		}
+		if filled != text {
 			return ordinary(filled, special)
 		}
 		return text

@@ -148,7 +148,8 @@ func (p *Planner) add(d *draft) error {
 		p.conclude(d, a.change, s, a.earlier)
 		a.change.After = nil // a sync need not hold what it has written
 	}
-	d.additions = nil
+	clear(d.additions)
+	d.additions = d.additions[:0]
 	return nil
 }
 

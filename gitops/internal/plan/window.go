@@ -92,6 +92,7 @@ func (p *Planner) Window(w Window) error {
 		return err
 	}
 	d := newDraft(w.Window, w.Rejected)
+	d.objects, d.written = slices.Grow(d.objects, len(changes)), slices.Grow(d.written, len(changes))
 	for _, c := range changes {
 		var err error
 		if c.Op == store.Sweep {
