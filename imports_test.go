@@ -48,7 +48,7 @@ func TestHoldsAndNoticesImportNoOtherStage(t *testing.T) {
 
 func TestTheBinaryLinksNoFrameworkApplierOrLab(t *testing.T) {
 	for _, imported := range dependencies(t, "./cmd/appliance") {
-		for _, unwanted := range []string{"sigs.k8s.io/controller-runtime", "github.com/fluxcd/", "github.com/argoproj/", module + "e2e", module + "internal/lab"} {
+		for _, unwanted := range []string{"sigs.k8s.io/controller-runtime", "github.com/fluxcd/", "github.com/argoproj/", "k8s.io/api/apps", module + "e2e", module + "internal/lab"} {
 			if strings.HasPrefix(imported, unwanted) {
 				t.Errorf("the binary links %s", imported)
 			}

@@ -2,130 +2,94 @@ package intent
 
 import (
 	"math"
-	"reflect"
 	"regexp"
 	"strings"
-
-	apps "k8s.io/api/apps/v1"
-	autoscaling "k8s.io/api/autoscaling/v2"
-	batch "k8s.io/api/batch/v1"
-	core "k8s.io/api/core/v1"
-	discovery "k8s.io/api/discovery/v1"
-	networking "k8s.io/api/networking/v1"
-	policy "k8s.io/api/policy/v1"
-	rbac "k8s.io/api/rbac/v1"
 
 	"github.com/reverser/reverser/internal/object"
 )
 
 // The API server does not publish its built-in defaults, so they are listed here.
 
-var builtIns = map[string]reflect.Type{
-	"ConfigMap":                             reflect.TypeFor[core.ConfigMap](),
-	"LimitRange":                            reflect.TypeFor[core.LimitRange](),
-	"PersistentVolumeClaim":                 reflect.TypeFor[core.PersistentVolumeClaim](),
-	"Pod":                                   reflect.TypeFor[core.Pod](),
-	"PodTemplate":                           reflect.TypeFor[core.PodTemplate](),
-	"ReplicationController":                 reflect.TypeFor[core.ReplicationController](),
-	"ResourceQuota":                         reflect.TypeFor[core.ResourceQuota](),
-	"Secret":                                reflect.TypeFor[core.Secret](),
-	"Service":                               reflect.TypeFor[core.Service](),
-	"ServiceAccount":                        reflect.TypeFor[core.ServiceAccount](),
-	"DaemonSet.apps":                        reflect.TypeFor[apps.DaemonSet](),
-	"Deployment.apps":                       reflect.TypeFor[apps.Deployment](),
-	"ReplicaSet.apps":                       reflect.TypeFor[apps.ReplicaSet](),
-	"StatefulSet.apps":                      reflect.TypeFor[apps.StatefulSet](),
-	"HorizontalPodAutoscaler.autoscaling":   reflect.TypeFor[autoscaling.HorizontalPodAutoscaler](),
-	"CronJob.batch":                         reflect.TypeFor[batch.CronJob](),
-	"Job.batch":                             reflect.TypeFor[batch.Job](),
-	"EndpointSlice.discovery.k8s.io":        reflect.TypeFor[discovery.EndpointSlice](),
-	"Ingress.networking.k8s.io":             reflect.TypeFor[networking.Ingress](),
-	"NetworkPolicy.networking.k8s.io":       reflect.TypeFor[networking.NetworkPolicy](),
-	"PodDisruptionBudget.policy":            reflect.TypeFor[policy.PodDisruptionBudget](),
-	"Role.rbac.authorization.k8s.io":        reflect.TypeFor[rbac.Role](),
-	"RoleBinding.rbac.authorization.k8s.io": reflect.TypeFor[rbac.RoleBinding](),
-}
-
 const fileMode = 0o644
 
 // constantDefaults hold wherever their type is used.
-var constantDefaults = map[reflect.Type]object.Object{
-	reflect.TypeFor[core.PodSpec](): {
+var constantDefaults = map[goType]object.Object{
+	"core.PodSpec": {
 		"dnsPolicy": "ClusterFirst", "restartPolicy": "Always", "schedulerName": "default-scheduler",
 		"securityContext": object.Object{}, "terminationGracePeriodSeconds": 30,
 	},
-	reflect.TypeFor[core.Container]():             {"terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File"},
-	reflect.TypeFor[core.ContainerPort]():         {"protocol": "TCP"},
-	reflect.TypeFor[core.Probe]():                 {"timeoutSeconds": 1, "periodSeconds": 10, "successThreshold": 1, "failureThreshold": 3},
-	reflect.TypeFor[core.HTTPGetAction]():         {"path": "/", "scheme": "HTTP"},
-	reflect.TypeFor[core.GRPCAction]():            {"service": ""},
-	reflect.TypeFor[core.ObjectFieldSelector]():   {"apiVersion": "v1"},
-	reflect.TypeFor[core.ResourceFieldSelector](): {"divisor": "0"},
-	reflect.TypeFor[core.FileKeySelector]():       {"optional": false},
+	"core.Container":             {"terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File"},
+	"core.ContainerPort":         {"protocol": "TCP"},
+	"core.Probe":                 {"timeoutSeconds": 1, "periodSeconds": 10, "successThreshold": 1, "failureThreshold": 3},
+	"core.HTTPGetAction":         {"path": "/", "scheme": "HTTP"},
+	"core.GRPCAction":            {"service": ""},
+	"core.ObjectFieldSelector":   {"apiVersion": "v1"},
+	"core.ResourceFieldSelector": {"divisor": "0"},
+	"core.FileKeySelector":       {"optional": false},
 
-	reflect.TypeFor[core.ConfigMapVolumeSource]():         {"defaultMode": fileMode},
-	reflect.TypeFor[core.SecretVolumeSource]():            {"defaultMode": fileMode},
-	reflect.TypeFor[core.DownwardAPIVolumeSource]():       {"defaultMode": fileMode},
-	reflect.TypeFor[core.ProjectedVolumeSource]():         {"defaultMode": fileMode},
-	reflect.TypeFor[core.ServiceAccountTokenProjection](): {"expirationSeconds": 3600},
-	reflect.TypeFor[core.HostPathVolumeSource]():          {"type": ""},
-	reflect.TypeFor[core.ISCSIVolumeSource]():             {"iscsiInterface": "default"},
-	reflect.TypeFor[core.RBDVolumeSource]():               {"pool": "rbd", "user": "admin", "keyring": "/etc/ceph/keyring"},
-	reflect.TypeFor[core.ScaleIOVolumeSource]():           {"storageMode": "ThinProvisioned", "fsType": "xfs"},
-	reflect.TypeFor[core.AzureDiskVolumeSource]():         {"cachingMode": "ReadWrite", "fsType": "ext4", "readOnly": false, "kind": "Shared"},
-	reflect.TypeFor[core.PersistentVolumeClaimSpec]():     {"volumeMode": "Filesystem"},
+	"core.ConfigMapVolumeSource":         {"defaultMode": fileMode},
+	"core.SecretVolumeSource":            {"defaultMode": fileMode},
+	"core.DownwardAPIVolumeSource":       {"defaultMode": fileMode},
+	"core.ProjectedVolumeSource":         {"defaultMode": fileMode},
+	"core.ServiceAccountTokenProjection": {"expirationSeconds": 3600},
+	"core.HostPathVolumeSource":          {"type": ""},
+	"core.ISCSIVolumeSource":             {"iscsiInterface": "default"},
+	"core.RBDVolumeSource":               {"pool": "rbd", "user": "admin", "keyring": "/etc/ceph/keyring"},
+	"core.ScaleIOVolumeSource":           {"storageMode": "ThinProvisioned", "fsType": "xfs"},
+	"core.AzureDiskVolumeSource":         {"cachingMode": "ReadWrite", "fsType": "ext4", "readOnly": false, "kind": "Shared"},
+	"core.PersistentVolumeClaimSpec":     {"volumeMode": "Filesystem"},
 
-	reflect.TypeFor[core.Secret]():                    {"type": "Opaque"},
-	reflect.TypeFor[core.ReplicationControllerSpec](): {"replicas": 1},
-	reflect.TypeFor[core.ServicePort]():               {"protocol": "TCP"},
-	reflect.TypeFor[core.ClientIPConfig]():            {"timeoutSeconds": 10800},
-	reflect.TypeFor[core.SessionAffinityConfig]():     {"clientIP": object.Object{}},
-	reflect.TypeFor[core.ServiceSpec](): {
+	"core.Secret":                    {"type": "Opaque"},
+	"core.ReplicationControllerSpec": {"replicas": 1},
+	"core.ServicePort":               {"protocol": "TCP"},
+	"core.ClientIPConfig":            {"timeoutSeconds": 10800},
+	"core.SessionAffinityConfig":     {"clientIP": object.Object{}},
+	"core.ServiceSpec": {
 		"type": "ClusterIP", "sessionAffinity": "None", "sessionAffinityConfig": object.Object{},
 		"externalTrafficPolicy": "Cluster", "internalTrafficPolicy": "Cluster", "allocateLoadBalancerNodePorts": true,
 	},
 
-	reflect.TypeFor[apps.ReplicaSetSpec]():                                  {"replicas": 1},
-	reflect.TypeFor[apps.DeploymentSpec]():                                  {"replicas": 1, "revisionHistoryLimit": 10, "progressDeadlineSeconds": 600},
-	reflect.TypeFor[apps.DeploymentStrategy]():                              {"type": "RollingUpdate", "rollingUpdate": object.Object{}},
-	reflect.TypeFor[apps.RollingUpdateDeployment]():                         {"maxSurge": "25%", "maxUnavailable": "25%"},
-	reflect.TypeFor[apps.DaemonSetSpec]():                                   {"revisionHistoryLimit": 10},
-	reflect.TypeFor[apps.DaemonSetUpdateStrategy]():                         {"type": "RollingUpdate", "rollingUpdate": object.Object{}},
-	reflect.TypeFor[apps.RollingUpdateDaemonSet]():                          {"maxSurge": 0, "maxUnavailable": 1},
-	reflect.TypeFor[apps.RollingUpdateStatefulSetStrategy]():                {"partition": 0, "maxUnavailable": 1},
-	reflect.TypeFor[apps.StatefulSetPersistentVolumeClaimRetentionPolicy](): {"whenDeleted": "Retain", "whenScaled": "Retain"},
-	reflect.TypeFor[apps.StatefulSetSpec](): {
+	"apps.ReplicaSetSpec":                                  {"replicas": 1},
+	"apps.DeploymentSpec":                                  {"replicas": 1, "revisionHistoryLimit": 10, "progressDeadlineSeconds": 600},
+	"apps.DeploymentStrategy":                              {"type": "RollingUpdate", "rollingUpdate": object.Object{}},
+	"apps.RollingUpdateDeployment":                         {"maxSurge": "25%", "maxUnavailable": "25%"},
+	"apps.DaemonSetSpec":                                   {"revisionHistoryLimit": 10},
+	"apps.DaemonSetUpdateStrategy":                         {"type": "RollingUpdate", "rollingUpdate": object.Object{}},
+	"apps.RollingUpdateDaemonSet":                          {"maxSurge": 0, "maxUnavailable": 1},
+	"apps.RollingUpdateStatefulSetStrategy":                {"partition": 0, "maxUnavailable": 1},
+	"apps.StatefulSetPersistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"},
+	"apps.StatefulSetSpec": {
 		"replicas": 1, "revisionHistoryLimit": 10, "podManagementPolicy": "OrderedReady", "serviceName": "",
 		"persistentVolumeClaimRetentionPolicy": object.Object{},
 	},
 
-	reflect.TypeFor[batch.CronJobSpec]():                            {"concurrencyPolicy": "Allow", "suspend": false, "successfulJobsHistoryLimit": 3, "failedJobsHistoryLimit": 1},
-	reflect.TypeFor[batch.PodFailurePolicyOnPodConditionsPattern](): {"status": "True"},
+	"batch.CronJobSpec":                            {"concurrencyPolicy": "Allow", "suspend": false, "successfulJobsHistoryLimit": 3, "failedJobsHistoryLimit": 1},
+	"batch.PodFailurePolicyOnPodConditionsPattern": {"status": "True"},
 
-	reflect.TypeFor[networking.NetworkPolicyPort](): {"protocol": "TCP"},
-	reflect.TypeFor[discovery.EndpointPort]():       {"name": "", "protocol": "TCP"},
-	reflect.TypeFor[rbac.RoleRef]():                 {"apiGroup": rbac.GroupName},
+	"networking.NetworkPolicyPort": {"protocol": "TCP"},
+	"discovery.EndpointPort":       {"name": "", "protocol": "TCP"},
+	"rbac.RoleRef":                 {"apiGroup": "rbac.authorization.k8s.io"},
 	// Users and groups get this one, and a ServiceAccount may have none.
-	reflect.TypeFor[rbac.Subject](): {"apiGroup": rbac.GroupName},
+	"rbac.Subject": {"apiGroup": "rbac.authorization.k8s.io"},
 }
 
 // conditionalDefaults depend on other fields, or on where their type is used. Each
 // sees a value whose constant defaults are gone.
-var conditionalDefaults = map[reflect.Type]func(object.Object){
-	reflect.TypeFor[core.Pod]():                                podDefaults,
-	reflect.TypeFor[core.PodSpec]():                            serviceAccountAlias,
-	reflect.TypeFor[core.Container]():                          pullPolicyDefault("imagePullPolicy", "image"),
-	reflect.TypeFor[core.ImageVolumeSource]():                  pullPolicyDefault("pullPolicy", "reference"),
-	reflect.TypeFor[core.ServicePort]():                        func(port object.Object) { dropValue(port, "targetPort", port["port"]) },
-	reflect.TypeFor[core.ServiceSpec]():                        func(spec object.Object) { dropValue(spec, "clusterIPs", []any{spec["clusterIP"]}) },
-	reflect.TypeFor[core.PersistentVolumeClaim]():              dataSourceDefault,
-	reflect.TypeFor[core.LimitRangeItem]():                     limitDefaults,
-	reflect.TypeFor[core.ReplicationController]():              replicationControllerDefaults,
-	reflect.TypeFor[apps.StatefulSetSpec]():                    claimTemplateDefaults,
-	reflect.TypeFor[apps.StatefulSetUpdateStrategy]():          statefulSetStrategyDefaults,
-	reflect.TypeFor[batch.Job]():                               jobDefaults,
-	reflect.TypeFor[autoscaling.HorizontalPodAutoscalerSpec](): autoscalerDefaults,
-	reflect.TypeFor[networking.NetworkPolicySpec]():            policyTypesDefault,
+var conditionalDefaults = map[goType]func(object.Object){
+	"core.Pod":                                podDefaults,
+	"core.PodSpec":                            serviceAccountAlias,
+	"core.Container":                          pullPolicyDefault("imagePullPolicy", "image"),
+	"core.ImageVolumeSource":                  pullPolicyDefault("pullPolicy", "reference"),
+	"core.ServicePort":                        func(port object.Object) { dropValue(port, "targetPort", port["port"]) },
+	"core.ServiceSpec":                        func(spec object.Object) { dropValue(spec, "clusterIPs", []any{spec["clusterIP"]}) },
+	"core.PersistentVolumeClaim":              dataSourceDefault,
+	"core.LimitRangeItem":                     limitDefaults,
+	"core.ReplicationController":              replicationControllerDefaults,
+	"apps.StatefulSetSpec":                    claimTemplateDefaults,
+	"apps.StatefulSetUpdateStrategy":          statefulSetStrategyDefaults,
+	"batch.Job":                               jobDefaults,
+	"autoscaling.HorizontalPodAutoscalerSpec": autoscalerDefaults,
+	"networking.NetworkPolicySpec":            policyTypesDefault,
 }
 
 // podDefaults are those that a Pod gets and a template does not.
