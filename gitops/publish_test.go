@@ -100,14 +100,14 @@ func TestAnOutageLosesNothingAndSlowsNoOtherRepository(t *testing.T) {
 	r.awaitStatus(func(s Status) bool { return s.Problem == nil && s.LastCommit == r.repo.Head(t, "main") })
 }
 
-func TestAPushWhoseAnswerIsLostIsNotRepeated(t *testing.T) {
-	r := newRig(t, cartFile("a: start"))
+// loseAnAnswer stops the writer after a push of two commits has landed without its knowing. It returns the last window.
+func (r *rig) loseAnAnswer() (last string) {
 	r.data("cart", "a: start")
 	r.queue(by("alice"), r.data("cart", "a: one"))
-	last := r.queue(by("bob"), r.data("cart", "a: two"))
+	last = r.queue(by("bob"), r.data("cart", "a: two"))
 	r.server.LoseNextPushAnswer()
 	r.server.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
-		landed := len(r.repo.Log(t, "main")) > 1
+		landed := len(r.repo.Log(r, "main")) > 1
 		if landed {
 			w.WriteHeader(http.StatusBadGateway)
 		}
@@ -117,15 +117,33 @@ func TestAPushWhoseAnswerIsLostIsNotRepeated(t *testing.T) {
 	r.awaitStatus(func(s Status) bool { return s.Problem != nil })
 	r.stop()
 	r.must(os.RemoveAll(r.opts.CacheDir))
+	r.server.Intercept(nil)
+	return last
+}
+
+func TestAPushWhoseAnswerIsLostIsNotRepeated(t *testing.T) {
+	r := newRig(t, cartFile("a: start"))
+	last := r.loseAnAnswer()
 	tip := r.repo.Head(t, "main")
 	r.repo.Commit(t, "main", "On top", map[string]string{"README.md": "x"})
-	r.server.Intercept(nil)
 
 	r.start()
 	if o := r.outcome(last); o.Commit != tip {
 		t.Errorf("outcome %+v, want commit %s", o, tip)
 	}
 	r.wantLog("alice: Update ConfigMap cart", "bob: Update ConfigMap cart")
+}
+
+func TestAPushWhoseAnswerIsLostIsNotRepeatedAfterItsEndWasForcedAway(t *testing.T) {
+	r := newRig(t, cartFile("a: start"))
+	r.opts.DriftAfter = 100 * time.Millisecond
+	last := r.loseAnAnswer()
+	r.repo.ForcePush(t, "main", "main~1")
+
+	r.start()
+	r.outcome(last)
+	r.wantLog("alice: Update ConfigMap cart")
+	r.awaitDrift("ConfigMap/cart")
 }
 
 func TestAProtectedBranchKeepsTheWorkAsItIs(t *testing.T) {

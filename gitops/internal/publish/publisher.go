@@ -8,6 +8,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/reverser/reverser/gitops/internal/history"
@@ -124,27 +125,26 @@ func (p *Publisher) push(ctx context.Context, a plan.Plan) error {
 // Resolve finds out, by the head as last fetched, what became of pushes that got no
 // answer. It settles and returns the one that has landed, if one has.
 func (p *Publisher) Resolve(ctx context.Context) (*plan.Plan, error) {
-	// Attempts of one second can share their first commits, and then the longest that has landed tells all.
-	longestFirst := func(a, b plan.Plan) int { return cmp.Compare(commitsOf(b), commitsOf(a)) }
-	for _, a := range slices.SortedFunc(maps.Values(p.attempts), longestFirst) {
-		at := p.head.Commit()
-		landed, mayLand, ask := at == a.Tip, at == a.Base, at != a.Tip && at != a.Base
-		if keeper, is := p.head.destination.(Keeper); is && len(a.Kept) > 0 {
-			landed, mayLand = keeper.Fate(a.Tip)
-			ask = false
+	// Attempts of one second can share their first commits. The one with the most commits on the
+	// branch tells all and, of several, the shortest: nothing shows that the others' further ones arrived.
+	shortestFirst := func(a, b plan.Plan) int { return cmp.Compare(len(commitsOf(a)), len(commitsOf(b))) }
+	var landed *plan.Plan
+	var lost []plan.Plan
+	most := 0
+	for _, a := range slices.SortedFunc(maps.Values(p.attempts), shortestFirst) {
+		switch arrived, mayLand, err := p.fate(ctx, a); {
+		case err != nil:
+			return nil, &RemoteError{err}
+		case arrived > most:
+			landed, most = &a, arrived
+		case !mayLand || time.Since(a.Made) >= attemptLife:
+			lost = append(lost, a)
 		}
-		if !landed && mayLand && time.Since(a.Made) < attemptLife {
-			continue
-		}
-		if ask {
-			var err error
-			if landed, err = p.head.destination.Landed(ctx, a.Base, a.Tip); err != nil {
-				return nil, &RemoteError{err}
-			}
-		}
-		if landed {
-			return &a, p.settle(a)
-		}
+	}
+	if landed != nil {
+		return landed, p.settle(*landed) // which ends the others
+	}
+	for _, a := range lost {
 		if err := p.abandon(a); err != nil {
 			return nil, err
 		}
@@ -152,13 +152,37 @@ func (p *Publisher) Resolve(ctx context.Context) (*plan.Plan, error) {
 	return nil, nil
 }
 
-func commitsOf(a plan.Plan) (commits int) {
+// fate counts an attempt's commits that the destination has. A push is all or nothing, so one of
+// them shows that it has landed, and that somebody has since forced the others off the branch.
+func (p *Publisher) fate(ctx context.Context, a plan.Plan) (arrived int, mayLand bool, err error) {
+	commits, at := commitsOf(a), p.head.Commit()
+	landed, mayLand := at == a.Tip, at == a.Base
+	keeper, isKept := p.head.destination.(Keeper)
+	if isKept = isKept && len(a.Kept) > 0; isKept {
+		landed, mayLand = keeper.Fate(a.Tip)
+	}
+	if landed {
+		return len(commits), false, nil
+	} else if mayLand || isKept {
+		return 0, mayLand, nil
+	}
+	arrived = sort.Search(len(commits), func(i int) bool {
+		if err == nil {
+			landed, err = p.head.destination.Landed(ctx, a.Base, commits[i])
+		}
+		return err != nil || !landed
+	})
+	return arrived, false, err
+}
+
+// commitsOf lists a stored plan's commits, the oldest first.
+func commitsOf(a plan.Plan) (commits []string) {
 	for _, o := range a.Outcomes {
-		if o.Commit != nil {
-			commits++
+		if o.Commit != nil && o.Commit.ID != a.Tip {
+			commits = append(commits, o.Commit.ID)
 		}
 	}
-	return commits
+	return append(commits, a.Tip)
 }
 
 // abandon forgets an attempt that did not land and never will.

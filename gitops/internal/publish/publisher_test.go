@@ -71,6 +71,15 @@ func TestTheLongestAttemptThatHasLandedIsSettled(t *testing.T) {
 	}
 }
 
+func TestAPushHasLandedThoughItsLastCommitsWereForcedAway(t *testing.T) {
+	plans := []plan.Plan{planOf("a"), planOf("a", "b", "c"), planOf("a", "b", "c", "d", "e"), planOf("x", "y")}
+	for want, history := range map[string][]string{"a": {"a", "foreign"}, "c": {"a", "b"}, "e": {"a", "b", "c", "d", "foreign"}, "y": {"x"}} {
+		if landed := afterSilence(t, plans, history...); landed.Tip != want {
+			t.Errorf("with %v on the branch, the attempt up to %s was settled, and not that up to %s", history, landed.Tip, want)
+		}
+	}
+}
+
 func TestAPushThatLandsLateBringsNoOldRecordBack(t *testing.T) {
 	refused := unwritten.Whole(store.Change{}, unwritten.Claim{})
 	hung, later := planOf("a"), planOf()
