@@ -21,6 +21,7 @@ func TestTheCheckerCanFail(t *testing.T) {
 	}{
 		"all is well":       {[]step{create, edit}, nil, ""},
 		"a lost write":      {[]step{create}, nil, "final state missing"},
+		"lost in a gap":     {[]step{create}, func(j *journal) { j.Writes[1].Excuse = inGap }, "final state missing"},
 		"a lost deletion":   {[]step{create, edit}, func(j *journal) { j.Writes = append(j.Writes, deletion) }, "final state missing"},
 		"a replayed write":  {[]step{create, edit, {"alice", "3", create.data}, {"bob", "4", edit.data}}, nil, "commit twice"},
 		"a replayed window": {[]step{create, {"bob", "1", edit.data}}, nil, "commit twice"},

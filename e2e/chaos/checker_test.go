@@ -158,10 +158,10 @@ func (c *checker) checkFinalState(lines string) {
 	for f, value := range live {
 		switch {
 		case inGit[f] == value:
-		case c.takenAdded[value]:
+		case c.takenAdded[value] || c.yielded(f, inGit[f]):
 			c.ForcedAway++
 		default:
-			c.violate("final state missing: %v is %s, and %q in Git", f, value, inGit[f])
+			c.violate("final state missing: %v is %s, and %q in Git%s", f, value, inGit[f], c.storyOf(f))
 		}
 	}
 	for f, value := range inGit {
@@ -173,6 +173,34 @@ func (c *checker) checkFinalState(lines string) {
 			c.violate("final state missing: %v is gone, and %s in Git", f, value)
 		}
 	}
+}
+
+// inGap is the excuse of a write that the appliance may only have found in a list.
+const inGap = "watch could not replay"
+
+// yielded says that a forced push took a value that was newer than Git's, and that every write
+// since fell in a gap. What is found after a gap never replaces another value than its old one.
+func (c *checker) yielded(f field, inGit string) bool {
+	for _, w := range slices.Backward(c.Writes) {
+		switch {
+		case (field{w.Object, w.User}) != f:
+		case c.takenAdded[w.Value]:
+			return true
+		case w.Excuse != inGap || w.Value == inGit:
+			return false
+		}
+	}
+	return false
+}
+
+// storyOf tells a field's writes, and which of them forced pushes took away.
+func (c *checker) storyOf(f field) (story string) {
+	for _, w := range c.Writes {
+		if (field{w.Object, w.User}) == f {
+			story += fmt.Sprintf("\n\t%+v, forced away: %t", w, c.takenAdded[w.Value])
+		}
+	}
+	return story
 }
 
 // removedInTaken covers a value that one forced-away commit replaced and another then deleted.

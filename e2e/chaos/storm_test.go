@@ -183,7 +183,7 @@ func (s *storm) excuse(writes []write) []write {
 		case delivered.IsZero():
 			writes[i].Excuse = "audit never delivered"
 		case slices.ContainsFunc(s.gaps, func(gap [2]time.Time) bool { return w.At.After(gap[0]) && w.At.Before(gap[1]) }):
-			writes[i].Excuse = "watch could not replay"
+			writes[i].Excuse = inGap
 		case delivered.Sub(w.At) > s.grace:
 			writes[i].Excuse = "audit delivered after the grace"
 		case shared[w.UID]:
