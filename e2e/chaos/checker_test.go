@@ -184,9 +184,11 @@ func (c *checker) yielded(f field, inGit string) bool {
 	for _, w := range slices.Backward(c.Writes) {
 		switch {
 		case (field{w.Object, w.User}) != f:
+		case w.Value == inGit:
+			return false
 		case c.takenAdded[w.Value]:
 			return true
-		case w.Excuse != inGap || w.Value == inGit:
+		case w.Excuse != inGap:
 			return false
 		}
 	}
