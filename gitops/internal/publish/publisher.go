@@ -155,23 +155,34 @@ func (p *Publisher) Resolve(ctx context.Context) (*plan.Plan, error) {
 // fate counts an attempt's commits that the destination has. A push is all or nothing, so one of
 // them shows that it has landed, and that somebody has since forced the others off the branch.
 func (p *Publisher) fate(ctx context.Context, a plan.Plan) (arrived int, mayLand bool, err error) {
-	commits, at := commitsOf(a), p.head.Commit()
-	landed, mayLand := at == a.Tip, at == a.Base
-	keeper, isKept := p.head.destination.(Keeper)
-	if isKept = isKept && len(a.Kept) > 0; isKept {
-		landed, mayLand = keeper.Fate(a.Tip)
-	}
-	if landed {
-		return len(commits), false, nil
-	} else if mayLand || isKept {
+	commits := commitsOf(a)
+	if keeper, is := p.head.destination.(Keeper); is && len(a.Kept) > 0 {
+		landed, mayLand := keeper.Fate(a.Tip)
+		if landed {
+			return len(commits), false, nil
+		}
 		return 0, mayLand, nil
 	}
-	arrived = sort.Search(len(commits), func(i int) bool {
+	switch p.head.Commit() {
+	case a.Tip:
+		return len(commits), false, nil
+	case a.Base:
+		return 0, true, nil
+	}
+	lacks := func(i int) bool {
+		var landed bool
 		if err == nil {
 			landed, err = p.head.destination.Landed(ctx, a.Base, commits[i])
 		}
-		return err != nil || !landed
-	})
+		return !landed
+	}
+	// Each question is a fetch, and nearly always all of the commits have landed, or none.
+	switch last := len(commits) - 1; {
+	case !lacks(last):
+		arrived = len(commits)
+	case last > 0 && !lacks(0):
+		arrived = sort.Search(last, lacks)
+	}
 	return arrived, false, err
 }
 
