@@ -52,9 +52,14 @@ func agreeWithKubectl(t testing.TB, f *File) {
 	}
 }
 
+// mustParse reads about half of all files in each of the two ways, since an edit takes another path after each.
 func mustParse(t testing.TB, src string) *File {
 	t.Helper()
-	f, err := ParseToEdit("test.yaml", []byte(src))
+	read := Parse
+	if len(src)%2 == 0 {
+		read = ParseToEdit
+	}
+	f, err := read("test.yaml", []byte(src))
 	if err != nil {
 		t.Fatalf("%v in\n%s", err, src)
 	}
