@@ -131,6 +131,21 @@ func TestWhenBothChangedAFieldAnEditWinsAndASyncYields(t *testing.T) {
 	}
 }
 
+func TestAGapBringsNoDocumentBackAndTheNextEditDoes(t *testing.T) {
+	r := newRig(t, map[string]string{"README.md": "x"})
+	r.opts.DriftAfter = 100 * time.Millisecond
+	r.publish(by("carol"), r.data("cart", "a: carol"))
+	r.repo.ForcePush(t, "main", "main~1")
+	r.publish(bySync, from(store.Gap, r.data("cart", "a: carol, b: gap")))
+	r.awaitDrift("ConfigMap/cart")
+	r.wantFiles("README.md")
+
+	r.publish(by("bob"), r.data("cart", "a: bob, b: gap"))
+	r.wantLog("GitOps Reverser: Sync ConfigMap cart from namespace shop", "bob: Update ConfigMap cart")
+	r.wantLines("main", "-a: carol", "+a: bob")
+	r.awaitDrift()
+}
+
 func TestFirstSightRemovesNothingAndSkipsWhatIsNotIntent(t *testing.T) {
 	r := newRig(t, cartFile("a: git", "b: git", "c: git"))
 	cart := from(store.FirstSight, r.data("cart", "a: live, b: applied"))

@@ -8,10 +8,60 @@ import (
 	"github.com/reverser/reverser/internal/lab"
 )
 
+// step is a forged commit. Without data, it deletes the file.
+type step struct{ author, window, data string }
+
+// forge returns a repository with a foreigner's note, and then the steps.
+func forge(t *testing.T, steps []step) (repo *lab.Repo, note string) {
+	repo = lab.NewRepo(t)
+	note = repo.Commit(t, "main", "Add a note", map[string]string{"note": "note\n"})
+	stream := lab.GitCommand(t, repo.Dir, "fast-import", "--quiet")
+	for i, s := range steps {
+		stream.Stdin += fmt.Sprintf("commit refs/heads/main\ncommitter %s <a@example.com> 1 +0000\ndata <<END\nStep %s\n\nWindow-Id: %[2]s\nEND\n", s.author, s.window)
+		if i == 0 {
+			stream.Stdin += "from " + note + "\n"
+		}
+		if stream.Stdin += "D " + fileOf("cart") + "\n"; s.data != "" {
+			stream.Stdin += "M 100644 inline " + fileOf("cart") + "\ndata <<END\ndata:\n" + s.data + "END\n"
+		}
+	}
+	_, err := stream.Output()
+	must(t, err)
+	return repo, note
+}
+
+func TestTheCheckerExcusesOnlyAGapAfterAForcedPush(t *testing.T) {
+	t.Parallel()
+	steps := []step{{"alice", "1", "  alice: w0\n"}, {"alice", "2", "  alice: w1\n"}}
+	for name, c := range map[string]struct {
+		// taken is how many of the steps are forced away. The user's write, which follows them, is not in Git.
+		taken        int
+		user, excuse string
+		violations   int
+	}{
+		"the value before a gap":     {1, "alice", inGap, 0},
+		"the document before a gap":  {2, "bob", inGap, 0},
+		"another value before a gap": {1, "bob", inGap, 1},
+		"the value, and no gap":      {1, "alice", "", 1},
+		"the document, and no gap":   {2, "bob", "", 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			repo, _ := forge(t, steps)
+			repo.Git(t, "update-ref", takenRefs+"/1", "main")
+			repo.ForcePush(t, "main", fmt.Sprint("main~", c.taken))
+			got := check(t, repo, journal{Writes: []write{
+				{User: "alice", Object: "cart", Value: "w0"}, {User: "alice", Object: "cart", Value: "w1"}, {User: c.user, Object: "cart", Value: "w2", Excuse: c.excuse},
+			}}).Violations
+			if len(got) != c.violations {
+				t.Errorf("want %d violations, got %q", c.violations, got)
+			}
+		})
+	}
+}
+
 // TestTheCheckerCanFail forges a history for each thing that must never happen.
 func TestTheCheckerCanFail(t *testing.T) {
 	t.Parallel()
-	type step struct{ author, window, data string } // no data deletes the file
 	create, edit := step{"alice", "1", "  alice: w0\n"}, step{"bob", "2", "  alice: w0\n  bob: w1\n"}
 	deletion := write{User: "carol", Object: "cart"}
 	for name, c := range map[string]struct {
@@ -37,20 +87,7 @@ func TestTheCheckerCanFail(t *testing.T) {
 		"a stolen window":   {[]step{create, edit}, func(j *journal) { j.Saves = []save{{User: "bob", Message: "Step 1", Outcome: "AlreadyPresent"}} }, "another's work"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			repo := lab.NewRepo(t)
-			note := repo.Commit(t, "main", "Add a note", map[string]string{"note": "note\n"})
-			forge := lab.GitCommand(t, repo.Dir, "fast-import", "--quiet")
-			for i, s := range c.steps {
-				forge.Stdin += fmt.Sprintf("commit refs/heads/main\ncommitter %s <a@example.com> 1 +0000\ndata <<END\nStep %s\n\nWindow-Id: %[2]s\nEND\n", s.author, s.window)
-				if i == 0 {
-					forge.Stdin += "from " + note + "\n"
-				}
-				if forge.Stdin += "D " + fileOf("cart") + "\n"; s.data != "" {
-					forge.Stdin += "M 100644 inline " + fileOf("cart") + "\ndata <<END\ndata:\n" + s.data + "END\n"
-				}
-			}
-			_, err := forge.Output()
-			must(t, err)
+			repo, note := forge(t, c.steps)
 			j := journal{
 				Writes:  []write{{User: "alice", Object: "cart", Value: "w0"}, {User: "bob", Object: "cart", Value: "w1"}},
 				Foreign: []foreignCommit{{note, "note"}},

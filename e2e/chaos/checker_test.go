@@ -108,6 +108,8 @@ type checker struct {
 	// byValue gives the place in Writes of the write that set a value.
 	byValue       map[string]int
 	branch, taken []commit
+	// branchAdded holds the values that the branch's commits have written.
+	branchAdded map[string]bool
 	// takenAdded and takenRemoved hold the values that commits, since forced away, had written and removed.
 	takenAdded, takenRemoved map[string]bool
 }
@@ -115,11 +117,16 @@ type checker struct {
 func check(t lab.T, repo *lab.Repo, j journal) verdict {
 	c := &checker{
 		journal: j, verdict: verdict{AuthorsLost: map[string]int{}, Outcomes: map[string]int{}},
-		byValue: map[string]int{}, takenAdded: map[string]bool{}, takenRemoved: map[string]bool{},
+		byValue: map[string]int{}, branchAdded: map[string]bool{}, takenAdded: map[string]bool{}, takenRemoved: map[string]bool{},
 		branch: readCommits(t, repo, "main"), taken: readCommits(t, repo, "--glob="+takenRefs, "^main"),
 	}
 	for i, w := range j.Writes {
 		c.byValue[w.Value] = i
+	}
+	for _, kept := range c.branch {
+		for _, value := range kept.added {
+			c.branchAdded[value] = true
+		}
 	}
 	for _, taken := range c.taken {
 		for _, value := range taken.added {
@@ -178,10 +185,10 @@ func (c *checker) checkFinalState(lines string) {
 // inGap is the excuse of a write that the appliance may only have found in a list.
 const inGap = "watch could not replay"
 
-// yielded says that a forced push took a value that was newer than Git's, and that every write
-// since fell in a gap. What is found after a gap never replaces another value than its old one.
+// yielded says that a forced push took a value that was newer than Git's, or the whole object, and that
+// every write since fell in a gap. What is found after a gap is written only over the state before it.
 func (c *checker) yielded(f field, inGit string) bool {
-	for _, w := range slices.Backward(c.Writes) {
+	for i, w := range slices.Backward(c.Writes) {
 		switch {
 		case (field{w.Object, w.User}) != f:
 		case w.Value == inGit:
@@ -190,9 +197,22 @@ func (c *checker) yielded(f field, inGit string) bool {
 			return true
 		case w.Excuse != inGap:
 			return false
+		case c.objectTaken(w.UID, c.Writes[:i]):
+			return true
 		}
 	}
 	return false
+}
+
+// objectTaken says that some of these writes to an object were committed, and that forced pushes left none.
+func (c *checker) objectTaken(uid string, writes []write) (taken bool) {
+	for _, w := range writes {
+		if w.UID == uid && c.branchAdded[w.Value] {
+			return false
+		}
+		taken = taken || w.UID == uid && c.takenAdded[w.Value]
+	}
+	return taken
 }
 
 // storyOf tells a field's writes, and which of them forced pushes took away.
