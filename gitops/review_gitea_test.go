@@ -202,6 +202,37 @@ func TestAClosedRequestRejectsItsEdits(t *testing.T) {
 	}
 }
 
+func TestOnlyTheDeletionOfItsOwnBranchRejectsARequest(t *testing.T) {
+	r := newGiteaRig(t)
+	r.start()
+	r.edit("alice", "cart", "a: v1, b: v0")
+	r.awaitRequest(1, "Open", 1)
+	theirs := r.gitea.Push(t, r.repo, proposals, "Explain", map[string]string{"README.md": "Why\n"})
+	deleteBranch := func(number int) {
+		r.stop()
+		r.gitea.API(t, http.MethodDelete, r.gitea.RepoPath(r.repo)+"/branches/"+proposals, "")
+		lab.Eventually(t, func() error {
+			if !r.gitea.ClosedWithItsBranch(t, r.repo, number) {
+				return fmt.Errorf("request %d is open", number)
+			}
+			return nil
+		})
+	}
+
+	// This is what a late close leaves: Gitea has closed the request for a deletion, and the branch is there.
+	deleteBranch(1)
+	r.gitea.API(t, http.MethodPost, r.gitea.RepoPath(r.repo)+"/branches", fmt.Sprintf(`{"new_branch_name": %q, "old_ref_name": %q}`, proposals, theirs))
+	r.start()
+	r.awaitRequest(2, "Open", 1)
+	r.awaitBranch("alice", "Frank Foreigner")
+	r.wantSteps("w1", "Pushed Opened#1 Proposed#1 Opened#2 Proposed#2")
+
+	deleteBranch(2)
+	r.start()
+	r.awaitRequest(2, "Closed", 0)
+	r.wantSteps("w1", "Pushed Opened#1 Proposed#1 Opened#2 Proposed#2 Rejected#2")
+}
+
 func TestTroubleWithTheAPIOpensNoSecondRequest(t *testing.T) {
 	r := newGiteaRig(t)
 	r.target.Remote.Host.Secret = map[string][]byte{"token": []byte(r.gitea.ReadOnlyToken), "ca.crt": r.gitea.Certs.CA}

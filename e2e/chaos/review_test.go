@@ -177,6 +177,9 @@ func (r *reviewRig) close() {
 	number := r.racing()
 	before := r.repo.Head(r, reviewBranch)
 	r.gitea.ClosePull(r, r.repo, number)
+	if r.gitea.ClosedWithItsBranch(r, r.repo, number) {
+		return // Gitea was first, for the deletion of an earlier branch
+	}
 	r.closed, r.rejectable = append(r.closed, number), slices.Concat(r.rejectable, r.editsIn("main", before), r.editsIn("main", r.repo.Head(r, reviewBranch)))
 }
 
@@ -264,7 +267,8 @@ func TestChaosInReview(t *testing.T) {
 
 func (r *reviewRig) judge(faults int) {
 	// decided has the request that has merged or rejected each edit.
-	decided, pulls := map[string]int{}, r.gitea.Pulls(r, r.repo)
+	decided, proposed, pulls := map[string]int{}, map[string][]int{}, r.gitea.Pulls(r, r.repo)
+	strays := 0
 	for _, p := range pulls {
 		head := fmt.Sprintf("refs/pull/%d/head", p.Number)
 		base := "main"
@@ -277,8 +281,11 @@ func (r *reviewRig) judge(faults int) {
 				r.Errorf("edit %s is in request %d after request %d, or twice", edit, p.Number, earlier)
 			}
 		}
+		if !p.Merged && r.gitea.ClosedWithItsBranch(r, r.repo, p.Number) {
+			strays++
+		}
 		for _, edit := range edits {
-			if slices.Contains(r.closed, p.Number) || p.Merged && r.has(p.MergeCommit, edit) {
+			if proposed[edit] = append(proposed[edit], p.Number); slices.Contains(r.closed, p.Number) || p.Merged && r.has(p.MergeCommit, edit) {
 				decided[edit] = p.Number
 			}
 		}
@@ -294,7 +301,7 @@ func (r *reviewRig) judge(faults int) {
 		case slices.Contains(r.closed, decided[edit]):
 			// Gitea adds a push to a request a moment late, and so even to one that was just closed.
 		case !slices.Contains(r.rejectable, edit):
-			r.Errorf("edit %s is lost", edit)
+			r.Errorf("edit %s is lost; it was in the requests %v, and the test closed %v", edit, proposed[edit], r.closed)
 		}
 	}
 	for name, line := range want {
@@ -308,5 +315,6 @@ func (r *reviewRig) judge(faults int) {
 		}
 	}
 	r.repo.Fsck(r)
-	r.Logf("seed %d: %d faults, %d edits of which %d were merged, %d requests of which %d were closed", *seed, faults, len(r.edits), merged, len(pulls), len(r.closed))
+	r.Logf("seed %d: %d faults, %d edits of which %d were merged, %d requests of which the test closed %d, and Gitea %d for an earlier branch",
+		*seed, faults, len(r.edits), merged, len(pulls), len(r.closed), strays)
 }

@@ -120,6 +120,15 @@ func (g *GiteaServer) ClosePull(t T, r *Repo, number int) {
 	g.API(t, http.MethodPatch, fmt.Sprintf("%s/pulls/%d", g.RepoPath(r), number), `{"state": "closed"}`)
 }
 
+// ClosedWithItsBranch says whether Gitea has closed a request by itself, because a branch of its name was deleted.
+func (g *GiteaServer) ClosedWithItsBranch(t T, r *Repo, number int) bool {
+	t.Helper()
+	type event struct{ Type string }
+	var events []event
+	must(t, json.Unmarshal(g.API(t, http.MethodGet, fmt.Sprintf("%s/issues/%d/timeline?limit=50", g.RepoPath(r), number), ""), &events))
+	return slices.Contains(events, event{"delete_branch"})
+}
+
 // Comments returns the text of a request's comments, oldest first.
 func (g *GiteaServer) Comments(t T, r *Repo, number int) (texts []string) {
 	t.Helper()

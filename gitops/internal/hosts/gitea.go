@@ -2,6 +2,7 @@ package hosts
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -63,7 +64,24 @@ func (h *gitea) Get(ctx context.Context, number int) (Request, error) {
 	if len(refs) > 0 {
 		r.Head = refs[0].Object.SHA
 	}
+	if r.State == Closed {
+		if r.BranchDeleted, err = h.branchDeleted(ctx, number); err != nil {
+			return Request{}, err
+		}
+	}
 	return h.vetted(r)
+}
+
+// branchDeleted reads the start of a request's timeline, since one that is closed late is only seconds old.
+// It says no if the token may not read that.
+func (h *gitea) branchDeleted(ctx context.Context, number int) (bool, error) {
+	type event struct{ Type string }
+	var events []event
+	err := h.get(ctx, fmt.Sprintf("%s/timeline?limit=%d", h.issue(number), pageSize), &events)
+	if _, isRefusal := errors.AsType[*refusal](err); isRefusal {
+		return false, nil
+	}
+	return slices.Contains(events, event{"delete_branch"}), err
 }
 
 // lasts says whether the same commits have been unmergeable for long enough.

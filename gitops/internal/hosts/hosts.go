@@ -51,6 +51,9 @@ type Request struct {
 	MergeCommit string
 	// Conflicts says that an open request cannot be merged for its content. It is false while the host is still looking.
 	Conflicts bool
+	// BranchDeleted says that the host has closed it for the deletion of a branch of its name, or has seen one since.
+	// Gitea does that from a queue, and so also to a request that was opened after the deletion, from a new branch.
+	BranchDeleted bool
 }
 
 // State is how a request stands.

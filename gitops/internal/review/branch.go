@@ -65,7 +65,7 @@ func (r *Review) follow(ctx context.Context) error {
 		if len(v.Sent) > 0 {
 			v.reach(v.Sent[len(v.Sent)-1])
 		}
-		v.Tip, r.hurry = "", true
+		v.Tip, v.Request.BranchGone, r.hurry = "", v.requested(), true
 	case len(v.edits)+len(v.Sent) == 0 && !v.requested():
 		v.Tip = ""
 	default:

@@ -172,8 +172,21 @@ func (v *revision) release(m mark) {
 	}
 }
 
-// end closes the books on a request. Edits that it never showed stay for the next.
+// end closes the books on a request.
 func (r *Review) end(ctx context.Context, v *revision) error {
+	// A request that the host has closed for an earlier branch's deletion was nobody's decision. The next takes its place.
+	if stray := r.ended.BranchDeleted && !v.Request.BranchGone && !r.ended.byUs; !stray {
+		if err := r.decide(ctx, v); err != nil {
+			return err
+		}
+	}
+	v.Request, v.Closing = request{Number: v.Request.Number, URL: v.Request.URL, State: r.ended.State}, nil
+	v.Marks = slices.DeleteFunc(v.Marks, func(m mark) bool { return m.Commit != v.Tip && m.Commit != v.tip().Others })
+	return nil
+}
+
+// decide applies the end of a request to the edits and to others' commits. Edits that it never showed stay for the next.
+func (r *Review) decide(ctx context.Context, v *revision) error {
 	head := v.mark(r.ended.Head)
 	switch {
 	case r.ended.State != hosts.Closed || r.ended.vanished:
@@ -187,8 +200,6 @@ func (r *Review) end(ctx context.Context, v *revision) error {
 	if v.release(head); v.tip().Others != "" && !r.ended.byUs {
 		v.Tip = "" // the request has ended without their commits
 	}
-	v.Request, v.Closing = request{Number: v.Request.Number, URL: v.Request.URL, State: r.ended.State}, nil
-	v.Marks = slices.DeleteFunc(v.Marks, func(m mark) bool { return m.Commit != v.Tip && m.Commit != v.tip().Others })
 	return nil
 }
 

@@ -22,6 +22,8 @@ type request struct {
 	Branch string `json:"branch,omitempty"`
 	// Shown is the last edit that had been pushed when it was seen to be open. Closing it rejects at least those.
 	Shown uint64 `json:"shown,omitempty"`
+	// BranchGone says that the branch has been seen to be missing since the request may have been opened.
+	BranchGone bool `json:"branchGone,omitempty"`
 	// Described is a digest of its text.
 	Described string `json:"described,omitempty"`
 	// Arranged says that the team's wishes have been passed on, and Skipped which the host did not follow.
@@ -184,7 +186,10 @@ func (r *Review) takeUp(v *revision, a answer) {
 		return
 	}
 	w := r.opts.Wishes
-	v.Request = request{Number: a.Number, URL: a.URL, State: hosts.Open, Branch: a.branch, Arranged: len(w.Labels)+len(w.Reviewers) == 0 && !w.AutoMerge}
+	v.Request = request{
+		Number: a.Number, URL: a.URL, State: hosts.Open, Branch: a.branch, Arranged: len(w.Labels)+len(w.Reviewers) == 0 && !w.AutoMerge,
+		BranchGone: v.Request.BranchGone && !a.described, // a new one has a branch
+	}
 	if a.State == hosts.Open && len(v.edits) > 0 {
 		first := titled(v.edits)
 		first.Objects = nil
