@@ -60,7 +60,7 @@ FAULTS ?= 200
 chaos: tools
 	go test -count=1 -timeout=0 -v -run '^TestChaos(WithHolds|InReview)?$$' ./e2e/chaos -seed=$(SEED) -faults=$(FAULTS)
 
-# The binary's cost beside that of plain tools, on Linux, in about three quarters of an hour. It takes
+# The binary's cost beside that of plain tools, on Linux, in 25 to 45 minutes. It takes
 # ROWS=sync,edit and RUNS=5. PROFILES=folder also records profiles there.
 # CHECKOUT=folder is the repository for the rows layouts and scan.
 # It runs a copy, as users do: Linux maps 5 MiB more of a file that the linker has just written.
