@@ -112,9 +112,8 @@ func (r giteaRig) wantText(pull lab.Pull, message string) {
 		r.Errorf("the description is shown as\n%s", html)
 	}
 	var request struct{ Draft bool }
-	var events []struct{ Type string }
 	r.must(json.Unmarshal(r.gitea.API(r, http.MethodGet, fmt.Sprint(r.gitea.RepoPath(r.repo), "/pulls/", pull.Number), ""), &request))
-	r.must(json.Unmarshal(r.gitea.API(r, http.MethodGet, r.gitea.RepoPath(r.repo)+"/issues/1/timeline", ""), &events))
+	events := r.gitea.Events(r, r.repo, 1)
 	if strings.ReplaceAll(pull.Title, "\u2060", "") != message || request.Draft || strings.Contains(fmt.Sprint(events), "pull_ref") {
 		r.Errorf("the title is %q, a draft: %v, and the issue has %v", pull.Title, request.Draft, events)
 	}

@@ -177,10 +177,11 @@ func (r *reviewRig) close() {
 	number := r.racing()
 	before := r.repo.Head(r, reviewBranch)
 	r.gitea.ClosePull(r, r.repo, number)
+	after := r.repo.Head(r, reviewBranch) // at once, before the appliance builds the branch anew
 	if r.gitea.ClosedWithItsBranch(r, r.repo, number) {
 		return // Gitea was first, for the deletion of an earlier branch
 	}
-	r.closed, r.rejectable = append(r.closed, number), slices.Concat(r.rejectable, r.editsIn("main", before), r.editsIn("main", r.repo.Head(r, reviewBranch)))
+	r.closed, r.rejectable = append(r.closed, number), slices.Concat(r.rejectable, r.editsIn("main", before), r.editsIn("main", after))
 }
 
 func (r *reviewRig) pushToBase() {
@@ -285,7 +286,8 @@ func (r *reviewRig) judge(faults int) {
 			strays++
 		}
 		for _, edit := range edits {
-			if proposed[edit] = append(proposed[edit], p.Number); slices.Contains(r.closed, p.Number) || p.Merged && r.has(p.MergeCommit, edit) {
+			proposed[edit] = append(proposed[edit], p.Number)
+			if slices.Contains(r.closed, p.Number) || p.Merged && r.has(p.MergeCommit, edit) {
 				decided[edit] = p.Number
 			}
 		}

@@ -120,13 +120,21 @@ func (g *GiteaServer) ClosePull(t T, r *Repo, number int) {
 	g.API(t, http.MethodPatch, fmt.Sprintf("%s/pulls/%d", g.RepoPath(r), number), `{"state": "closed"}`)
 }
 
+// Events returns the types of the first 50 events of a request or an issue, oldest first.
+func (g *GiteaServer) Events(t T, r *Repo, number int) (types []string) {
+	t.Helper()
+	var events []struct{ Type string }
+	must(t, json.Unmarshal(g.API(t, http.MethodGet, fmt.Sprintf("%s/issues/%d/timeline?limit=50", g.RepoPath(r), number), ""), &events))
+	for _, e := range events {
+		types = append(types, e.Type)
+	}
+	return types
+}
+
 // ClosedWithItsBranch says whether Gitea has closed a request by itself, because a branch of its name was deleted.
 func (g *GiteaServer) ClosedWithItsBranch(t T, r *Repo, number int) bool {
 	t.Helper()
-	type event struct{ Type string }
-	var events []event
-	must(t, json.Unmarshal(g.API(t, http.MethodGet, fmt.Sprintf("%s/issues/%d/timeline?limit=50", g.RepoPath(r), number), ""), &events))
-	return slices.Contains(events, event{"delete_branch"})
+	return slices.Contains(g.Events(t, r, number), "delete_branch")
 }
 
 // Comments returns the text of a request's comments, oldest first.

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -231,7 +232,7 @@ func (g *realGitea) merge(number int, method string) string {
 func (g *realGitea) view(number int) view {
 	p := g.server.Pulls(g.t, g.repo)[number-1]
 	v := view{Text: Text{p.Title, p.Body}, Comments: g.server.Comments(g.t, g.repo, number)}
-	v.AutoMerge = strings.Contains(g.api(http.MethodGet, fmt.Sprintf("/issues/%d/timeline", number), ""), "pull_scheduled_merge")
+	v.AutoMerge = slices.Contains(g.server.Events(g.t, g.repo, number), "pull_scheduled_merge")
 	for _, label := range p.Labels {
 		v.Labels = append(v.Labels, label.Name)
 	}

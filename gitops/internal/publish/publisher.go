@@ -129,7 +129,7 @@ func (p *Publisher) Resolve(ctx context.Context) (*plan.Plan, error) {
 	// branch tells all and, of several, the shortest: nothing shows that the others' further ones arrived.
 	shortestFirst := func(a, b plan.Plan) int { return cmp.Compare(len(commitsOf(a)), len(commitsOf(b))) }
 	var landed *plan.Plan
-	var lost []plan.Plan
+	var hopeless []plan.Plan
 	most := 0
 	for _, a := range slices.SortedFunc(maps.Values(p.attempts), shortestFirst) {
 		switch arrived, mayLand, err := p.fate(ctx, a); {
@@ -138,13 +138,13 @@ func (p *Publisher) Resolve(ctx context.Context) (*plan.Plan, error) {
 		case arrived > most:
 			landed, most = &a, arrived
 		case !mayLand || time.Since(a.Made) >= attemptLife:
-			lost = append(lost, a)
+			hopeless = append(hopeless, a)
 		}
 	}
 	if landed != nil {
 		return landed, p.settle(*landed) // which ends the others
 	}
-	for _, a := range lost {
+	for _, a := range hopeless {
 		if err := p.abandon(a); err != nil {
 			return nil, err
 		}
