@@ -18,8 +18,8 @@ type GiteaServer struct {
 	Username, Password   string
 	Token, ReadOnlyToken string
 
-	dir    string
-	client *http.Client
+	dir, config string
+	client      *http.Client
 }
 
 const giteaConfig = `WORK_PATH = %[1]s
@@ -64,23 +64,26 @@ func Gitea(t T) *GiteaServer {
 	address := FreeAddress(t)
 	g := &GiteaServer{URL: "https://" + address, Certs: NewCerts(t), Username: "lab", Password: rand.Text(), dir: TempDir(t)}
 	g.client = HTTPClient(t, g.Certs.CA, nil)
-	config := writeFile(t, filepath.Join(g.dir, "app.ini"),
+	g.config = writeFile(t, filepath.Join(g.dir, "app.ini"),
 		fmt.Appendf(nil, giteaConfig, g.dir, portOf(address), g.Certs.Server.CertFile, g.Certs.Server.KeyFile, os.Geteuid() == 0), 0o600)
 	Program(t, "git") // Gitea runs it
-	gitea := func(args ...string) Command {
-		return Command{
-			Path: Program(t, "gitea"), Args: append([]string{"--config", config, "--work-path", g.dir}, args...),
-			Dir: g.dir, Env: []string{"HOME=" + g.dir, "GIT_CONFIG_NOSYSTEM=1"},
-		}
-	}
-	Start(t, gitea("web")).Await(t, func() error {
+	Start(t, g.command(t, "web")).Await(t, func() error {
 		return exchange(g.client, request{method: http.MethodGet, url: g.URL + "/api/v1/version"})
 	})
-	_, err := gitea("admin", "user", "create", "--username", g.Username, "--password", g.Password,
+	_, err := g.command(t, "admin", "user", "create", "--username", g.Username, "--password", g.Password,
 		"--email", "lab@example.com", "--must-change-password=false").Output()
 	must(t, err)
 	g.Token, g.ReadOnlyToken = g.NewToken(t, "write:repository", "write:issue"), g.NewToken(t, "read:repository")
 	return g
+}
+
+// command prepares the gitea program, with this server's configuration.
+func (g *GiteaServer) command(t T, args ...string) Command {
+	t.Helper()
+	return Command{
+		Path: Program(t, "gitea"), Args: append([]string{"--config", g.config, "--work-path", g.dir}, args...),
+		Dir: g.dir, Env: []string{"HOME=" + g.dir, "GIT_CONFIG_NOSYSTEM=1"},
+	}
 }
 
 // API sends JSON to a path under /api/v1 as the user, and returns the answer.

@@ -97,18 +97,21 @@ func (g *GiteaServer) Pulls(t T, r *Repo) (all []Pull) {
 }
 
 // Merge merges a request by the method merge, squash or rebase. It waits while Gitea is still checking the request.
+// Gitea closes a deleted branch's requests from a queue, so Merge also waits for that: it could hit the next request.
 func (g *GiteaServer) Merge(t T, r *Repo, number int, method string, deleteBranch bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); ; time.Sleep(100 * time.Millisecond) {
-		err := g.TryMerge(r, number, method, deleteBranch)
-		if err == nil || !strings.Contains(err.Error(), "try again later") || time.Now().After(deadline) {
-			must(t, err)
-			return
-		}
+	err := g.TryMerge(r, number, method, deleteBranch)
+	for deadline := time.Now().Add(Patience); err != nil && strings.Contains(err.Error(), "try again later") && time.Now().Before(deadline); {
+		time.Sleep(100 * time.Millisecond)
+		err = g.TryMerge(r, number, method, deleteBranch)
 	}
+	if err == nil && deleteBranch {
+		_, err = g.command(t, "manager", "flush-queues", "--timeout", Patience.String()).Output()
+	}
+	must(t, err)
 }
 
-// TryMerge is one attempt at [GiteaServer.Merge].
+// TryMerge is one attempt at [GiteaServer.Merge], and waits for nothing.
 func (g *GiteaServer) TryMerge(r *Repo, number int, method string, deleteBranch bool) error {
 	body := fmt.Sprintf(`{"Do": %q, "delete_branch_after_merge": %t}`, method, deleteBranch)
 	return g.try(http.MethodPost, fmt.Sprintf("%s/pulls/%d/merge", g.RepoPath(r), number), body, nil)
