@@ -278,7 +278,7 @@ func TestAValuesFileIsEditedLikeAnObject(t *testing.T) {
 	s.audit.Hold()
 	s.edit("alice", "{replicas: 4}")
 	s.edit("bob", "{replicas: 3, image: {tag: '3'}}")
-	s.repo.Commit(t, "main", "Announce the sale", map[string]string{s.file: strings.Replace(s.inGit(), "Welcome", "Sale", 1)})
+	s.repo.Rewrite(t, "Announce the sale", s.file, func(file string) string { return strings.Replace(file, "Welcome", "Sale", 1) })
 	s.process.Stop(t)
 	s.startWith() // it fetches at its start
 	s.await("it has read the commit", func(t report.Target) bool { return t.Health().Level == report.Good })

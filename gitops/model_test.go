@@ -165,24 +165,26 @@ func (m *model) closeAll() {
 	}
 }
 
-// spoil breaks an object's file or puts a variable in it, or else mends it.
+// spoil breaks an object's file or puts a variable in it, or else mends it. The last push of the writer that it stops may still land.
 func (m *model) spoil(name string) {
-	m.stop() // so that the file does not change under us
+	m.stop()
 	defer m.start()
-	file, found := m.repo.Show(m, "main", m.path(name))
-	value := regexp.MustCompile(`(?m)^ +a: (.*)`).FindStringSubmatch(file)
-	switch was := m.spoilt[name]; {
-	case !found:
+	was := m.spoilt[name]
+	found := m.repo.Rewrite(m, "Foreign", m.path(name), func(file string) string {
+		switch value := regexp.MustCompile(`(?m)^ +a: (.*)`).FindStringSubmatch(file); {
+		case was != "":
+			m.spoilt[name] = ""
+			return strings.Replace(strings.TrimSuffix(file, "broken: [\n"), "${A}", was, 1)
+		case value != nil && m.rand.IntN(2) == 0:
+			m.spoilt[name] = value[1]
+			return strings.Replace(file, "a: "+value[1], "a: ${A}", 1)
+		}
+		m.spoilt[name] = "broken"
+		return file + "broken: [\n"
+	})
+	if !found {
 		delete(m.spoilt, name)
-		return
-	case was != "":
-		m.spoilt[name], file = "", strings.Replace(strings.TrimSuffix(file, "broken: [\n"), "${A}", was, 1)
-	case value != nil && m.rand.IntN(2) == 0:
-		m.spoilt[name], file = value[1], strings.Replace(file, "a: "+value[1], "a: ${A}", 1)
-	default:
-		m.spoilt[name], file = "broken", file+"broken: [\n"
 	}
-	m.repo.Commit(m, "main", "Foreign", map[string]string{m.path(name): file})
 }
 
 func (m *model) toggleHook() {

@@ -65,6 +65,23 @@ func TestRepo(t *testing.T) {
 	repo.Fsck(t)
 }
 
+func TestARewriteUndoesNoPushThatGetsInFirst(t *testing.T) {
+	repo := lab.NewRepo(t)
+	repo.Commit(t, "main", "Start", map[string]string{"a": "start\n"})
+	found := repo.Rewrite(t, "Add a line", "a", func(content string) string {
+		if content == "start\n" {
+			repo.Commit(t, "main", "Get in first", map[string]string{"a": "pushed\n"})
+		}
+		return content + "added\n"
+	})
+	if got, _ := repo.Show(t, "main", "a"); !found || got != "pushed\nadded\n" {
+		t.Errorf("a holds %q, found: %v", got, found)
+	}
+	if repo.Rewrite(t, "Change nothing", "missing", strings.ToUpper) || len(repo.Log(t, "main")) != 3 {
+		t.Error("a missing file was rewritten")
+	}
+}
+
 func TestGitServer(t *testing.T) {
 	s := lab.GitServer(t, lab.GitOptions{ClientCert: true, Auth: true})
 	repo := s.Repo(t, "app")

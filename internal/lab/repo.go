@@ -97,31 +97,56 @@ func (r *Repo) Commit(t T, branch, message string, files map[string]string) stri
 // Apply makes a commit and returns its id. If a push gets in first, it goes on top of that.
 func (r *Repo) Apply(t T, c Change) string {
 	t.Helper()
-	branch, message := cmp.Or(c.Branch, "main"), cmp.Or(c.Message, "Change files")+"\n"
+	c.Branch = cmp.Or(c.Branch, "main")
 	for {
-		parent := r.Head(t, branch)
-		var script strings.Builder
-		fmt.Fprintf(&script, "commit refs/heads/%s\nmark :1\ncommitter Frank Foreigner <frank@example.com> %d +0000\ndata %d\n%s",
-			branch, time.Now().Unix(), len(message), message)
-		if parent != "" {
-			fmt.Fprintf(&script, "from %s\n", parent)
-		}
-		for _, path := range c.Remove {
-			fmt.Fprintf(&script, "D %s\n", quotePath(path))
-		}
-		for mode, files := range map[string]map[string]string{"100644": c.Files, "120000": c.Symlinks} {
-			for _, path := range slices.Sorted(maps.Keys(files)) {
-				fmt.Fprintf(&script, "M %s inline %s\ndata %d\n%s\n", mode, quotePath(path), len(files[path]), files[path])
-			}
-		}
-		cmd := GitCommand(t, r.Dir, "fast-import", "--quiet")
-		cmd.Stdin = script.String() + "\nget-mark :1\n"
-		id, err := cmd.Output()
-		if err == nil || r.Head(t, branch) == parent {
-			must(t, err)
-			return strings.TrimSpace(id)
+		if id, made := r.applyOn(t, r.Head(t, c.Branch), c); made {
+			return id
 		}
 	}
+}
+
+// Rewrite commits what edit makes of a file on main, and says whether there is such a file.
+// If a push gets in first, edit is called again, so the commit undoes nothing of that push.
+func (r *Repo) Rewrite(t T, message, path string, edit func(content string) string) (found bool) {
+	t.Helper()
+	for {
+		parent := r.Head(t, "main")
+		content, found := r.Show(t, parent, path)
+		if !found {
+			return false
+		}
+		if _, made := r.applyOn(t, parent, Change{Branch: "main", Message: message, Files: map[string]string{path: edit(content)}}); made {
+			return true
+		}
+	}
+}
+
+// applyOn makes no commit if the branch has moved on from parent.
+func (r *Repo) applyOn(t T, parent string, c Change) (id string, made bool) {
+	t.Helper()
+	message := cmp.Or(c.Message, "Change files") + "\n"
+	var script strings.Builder
+	fmt.Fprintf(&script, "commit refs/heads/%s\nmark :1\ncommitter Frank Foreigner <frank@example.com> %d +0000\ndata %d\n%s",
+		c.Branch, time.Now().Unix(), len(message), message)
+	if parent != "" {
+		fmt.Fprintf(&script, "from %s\n", parent)
+	}
+	for _, path := range c.Remove {
+		fmt.Fprintf(&script, "D %s\n", quotePath(path))
+	}
+	for mode, files := range map[string]map[string]string{"100644": c.Files, "120000": c.Symlinks} {
+		for _, path := range slices.Sorted(maps.Keys(files)) {
+			fmt.Fprintf(&script, "M %s inline %s\ndata %d\n%s\n", mode, quotePath(path), len(files[path]), files[path])
+		}
+	}
+	cmd := GitCommand(t, r.Dir, "fast-import", "--quiet")
+	cmd.Stdin = script.String() + "\nget-mark :1\n"
+	id, err := cmd.Output()
+	if err != nil && r.Head(t, c.Branch) != parent {
+		return "", false
+	}
+	must(t, err)
+	return strings.TrimSpace(id), true
 }
 
 func quotePath(path string) string {
