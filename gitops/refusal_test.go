@@ -319,6 +319,46 @@ func TestAnObjectThatIsDeletedAndMadeAgainInItsFirstWindowLeavesNoTraceOfTheFirs
 	r.wantLog("alice: Add ConfigMap menu")
 }
 
+func TestWhatAnObjectLosesWhileItsFileIsBrokenLeavesGitAfterwards(t *testing.T) {
+	remake := func(r *rig, deleter, creator, entries string) {
+		r.publish(by(deleter), r.delete(configMaps, "cart"))
+		r.publish(by(creator), r.data("cart", entries))
+	}
+	for name, c := range map[string]struct {
+		happen func(*rig)
+		commit string
+	}{
+		"made again by its deleter": {func(r *rig) { remake(r, "alice", "alice", "a: new") }, "alice: Update ConfigMap cart"},
+		"made again by another":     {func(r *rig) { remake(r, "alice", "bob", "a: new") }, "GitOps Reverser: Update ConfigMap cart"},
+		"made again twice": {func(r *rig) {
+			remake(r, "alice", "alice", "a: between")
+			remake(r, "alice", "alice", "a: new")
+		}, "alice: Update ConfigMap cart"},
+		"made again whole, and then edited": {func(r *rig) {
+			remake(r, "alice", "bob", "a: new, b: old")
+			r.edit("bob", "cart", "a: new")
+		}, "bob: Update ConfigMap cart"},
+		"first seen, and then edited": {func(r *rig) {
+			r.delete(configMaps, "cart")
+			r.publish(bySync, from(store.FirstSight, r.data("cart", "a: old, b: old")))
+			r.edit("bob", "cart", "a: new")
+		}, "GitOps Reverser: Sync ConfigMap cart from namespace shop"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, cartFile("a: old", "b: old"))
+			r.data("cart", "a: old, b: old")
+			r.start()
+			r.awaitRefusals(0)
+			r.repo.Commit(t, "main", "Break it", cartFile("a: old", "b: old", "c: ["))
+			c.happen(r)
+			r.repo.Commit(t, "main", "Mend it", cartFile("a: old", "b: old"))
+			r.awaitRefusals(0)
+			r.wantLog(c.commit)
+			r.wantLines("main", "-a: old", "-b: old", "+a: new")
+		})
+	}
+}
+
 func TestARefusedObjectThatAMachineHasChangedIsNotCreditedToItsCreator(t *testing.T) {
 	r := newRig(t, cartFile("a: start"))
 	r.repo.SetHook(t, "pre-receive", scanningHook)

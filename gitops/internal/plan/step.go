@@ -64,6 +64,8 @@ func (s *step) edit() error {
 		return s.amend(earlier)
 	case c.Encrypted != nil:
 		return s.replaceEncrypted()
+	case c.Op == store.Create && earlier.Removal() && earlier.Held() == "" && !s.document.missing():
+		return s.succeed(earlier)
 	case c.Op == store.Create:
 		return s.create(earlier)
 	}
@@ -117,11 +119,40 @@ func (s *step) amend(earlier unwritten.Record) error {
 	if !same {
 		claim = claim.Shared() // something else has changed it in between
 	}
+	if whole.Before == nil && !s.document.missing() && s.change.Encrypted == nil {
+		whole.Before = whole.After // its document may have what the edit takes away
+	}
 	whole.UID, whole.After, whole.Encrypted, whole.Applier = s.change.UID, s.change.After, s.change.Encrypted, s.change.Applier
 	whole.Omitted = nil // those were of the earlier state
 	if whole.Op == store.Update {
 		whole.Origin = s.change.Origin
 	}
+	return s.writeWhole(whole, claim)
+}
+
+// succeed takes in the creation of an object whose predecessor's document could not be removed.
+// What only that one had is to go, which is its deleter's doing and not the creator's alone.
+func (s *step) succeed(removal unwritten.Record) error {
+	whole, claim := s.change, s.claim
+	whole.Before = removal.Change.Before
+	previous, errPrevious := object.Decode(whole.Before)
+	live, errLive := object.Decode(whole.After)
+	if err := errors.Join(errPrevious, errLive); err != nil {
+		return err
+	}
+	if len(s.fieldsGone(previous, live)) > 0 {
+		claim = removal.Claims[0].Join(claim)
+	}
+	return s.writeWhole(whole, claim)
+}
+
+// fieldsGone returns the fields that an earlier state has and a later one lacks.
+func (s *step) fieldsGone(earlier, later object.Object) []merge.Field {
+	return slices.DeleteFunc(merge.Fields(earlier, later, s.document.schema.Shape), func(f merge.Field) bool { return f.Order || f.After != nil })
+}
+
+// writeWhole writes an object that Git is owed whole or, if that is not the step's window's to do, leaves it to a retry.
+func (s *step) writeWhole(whole store.Change, claim unwritten.Claim) error {
 	if claim.Window.ID != s.claim.Window.ID {
 		s.record = unwritten.Whole(whole, claim)
 		return nil
@@ -146,7 +177,7 @@ func (s *step) create(earlier unwritten.Record) error {
 		return err
 	}
 	if d.found && d.blocked == nil || len(s.record.Claims) > 0 && !d.missing() {
-		return s.adopt(owed, earlier)
+		return s.adopt(owed)
 	}
 	s.record = unwritten.Record{}
 	if obstacle := d.obstacle(); obstacle != nil {
@@ -180,22 +211,20 @@ func (s *step) stillOwed(earlier unwritten.Record, live object.Object) (*unwritt
 	return owed, err
 }
 
-// adopt writes what an object's document lacks at first sight.
-func (s *step) adopt(owed *unwritten.Difference, earlier unwritten.Record) error {
+// adopt writes what an object's document lacks at first sight. It removes only what the object, or its predecessor, is known to have lost.
+func (s *step) adopt(owed *unwritten.Difference) error {
 	d, shape := s.document, s.document.schema.Shape
 	// What the build leaves out may be why they differ. That shows as drift.
 	if d.blocked != nil || d.inGit.Incomplete != nil {
 		return nil
 	}
 	owed.Agreed = merge.Adopt(d.inGit.Object, merge.SourceOf(owed.Agreed, shape, s.change.Excluded), s.change.Excluded)
-	if earlier.Removal() && earlier.Held() == "" {
-		// What only the earlier object of this name had is to go, as its document was to.
-		previous, err := object.Decode(earlier.Change.Before)
+	if s.change.Before != nil {
+		previous, err := object.Decode(s.change.Before)
 		if err != nil {
 			return err
 		}
-		gone := slices.DeleteFunc(merge.Fields(previous, owed.Wanted, shape), func(f merge.Field) bool { return f.Order || f.After != nil })
-		owed.Agreed = merge.Take(owed.Agreed, previous, gone, shape)
+		owed.Agreed = merge.Take(owed.Agreed, previous, s.fieldsGone(previous, owed.Wanted), shape)
 	}
 	owed.Edit(owed.Wanted, s.claim)
 	return s.writeFields(owed, s.change.Origin.Sync())
@@ -227,7 +256,7 @@ func (s *step) remove(earlier unwritten.Record) error {
 	if back, err := s.recreated(); back || err != nil {
 		return err
 	}
-	if len(earlier.Claims) > 0 && !earlier.Whole() {
+	if earlier.Change.Before != nil {
 		s.change.Before = earlier.Change.Before // that is what the document says
 	}
 	if held := s.hold(); held != "" {

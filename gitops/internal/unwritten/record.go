@@ -26,6 +26,7 @@ const (
 type Record struct {
 	// Change leads from the state that Git last agreed with, its Before, to the wanted
 	// one, its After. Its other fields are those of the change that began the record.
+	// A creation has a Before only if a document may still hold that earlier state.
 	Change store.Change `json:"change"`
 	// Claims has an entry for each field that differs. A creation, a removal and an
 	// encrypted file have one, for the whole object.
@@ -57,8 +58,8 @@ func (c Cause) String() string { return (*folder.Refusal)(&c).Error() }
 
 // Whole returns the record of a change that Git is owed in one piece.
 func Whole(c store.Change, claim Claim) Record {
-	if c.Op != store.Delete {
-		c.Before = nil // only a removal needs it, in case the name is used again
+	if c.Op == store.Update {
+		c.Before = nil // only a document that is kept for another object of its name needs it
 	}
 	return Record{Change: c, Claims: []Claim{claim}}
 }
