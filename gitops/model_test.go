@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -34,9 +35,9 @@ type model struct {
 	did map[string][]string
 	// echoed says that something other than a person has changed "b" of m0.
 	echoed bool
-	// spoilt holds what was in the files that a foreign commit has made unwritable.
-	spoilt map[string]string
-	hooked bool
+	// spelled has the value that ${A} stands for in an object's file: the one that it replaced, or that the object was then created with.
+	spelled map[string]string
+	hooked  bool
 }
 
 // modelObject is a ConfigMap or, if its name starts with d, a Deployment with these as its labels, args and env.
@@ -53,6 +54,9 @@ type modelVariable struct {
 
 // inherited is in the base of an overlay. A patch cannot say where an item goes, so its order is left alone.
 const inherited = "d2"
+
+// broken is a last line that makes a file unreadable.
+const broken = "broken: [\n"
 
 var (
 	modelUsers = []string{"alice", "bob", "carol"}
@@ -116,6 +120,7 @@ func (m *model) edit(user, name string) {
 	switch {
 	case o == nil:
 		o = &modelObject{Data: map[string]string{"a": m.value(user)}, List: []string{m.value(user), m.value(user)}}
+		m.spelled[name] = o.Data["a"]
 		if m.live[name] = o; modelType(name) == deployments {
 			o.Env = []modelVariable{m.variable(user), m.variable(user)}
 		}
@@ -123,6 +128,7 @@ func (m *model) edit(user, name string) {
 		delete(m.live, name)
 		m.did["delete "+name] = append(m.did["delete "+name], user)
 		m.open = append(m.open, m.journal(by(user), m.deletion(modelType(name), name)))
+		m.Logf("w%d: %s deletes %s", m.windows+len(m.open), user, name)
 		return
 	case n < 2:
 		delete(o.Data, m.pick([]string{"b", "c"}))
@@ -134,6 +140,7 @@ func (m *model) edit(user, name string) {
 		m.editEnv(user, name, o)
 	}
 	m.open = append(m.open, m.journal(by(user), m.change(name)))
+	m.Logf("w%d: %s makes %s %v", m.windows+len(m.open), user, name, *o)
 }
 
 func (m *model) editEnv(user, name string, o *modelObject) {
@@ -160,30 +167,48 @@ func (m *model) closeAll() {
 		m.close(w)
 	}
 	m.open = nil
+	m.Log("the windows close")
 	if problem, _ := errors.AsType[*Problem](m.writer.Drain(m.Context())); problem != nil && problem.Reason != "PushRejected" && problem.Reason != "FolderRefused" {
 		m.Fatal(problem)
 	}
+}
+
+func spoilt(file string) bool {
+	return strings.Contains(file, "${A}") || strings.HasSuffix(file, broken)
 }
 
 // spoil breaks an object's file or puts a variable in it, or else mends it. The last push of the writer that it stops may still land.
 func (m *model) spoil(name string) {
 	m.stop()
 	defer m.start()
-	was := m.spoilt[name]
-	found := m.repo.Rewrite(m, "Foreign", m.path(name), func(file string) string {
+	m.repo.Rewrite(m, "Foreign", m.path(name), func(file string) string {
 		switch value := regexp.MustCompile(`(?m)^ +a: (.*)`).FindStringSubmatch(file); {
-		case was != "":
-			m.spoilt[name] = ""
-			return strings.Replace(strings.TrimSuffix(file, "broken: [\n"), "${A}", was, 1)
+		case spoilt(file):
+			m.Logf("the file of %s is mended", name)
+			return strings.Replace(strings.TrimSuffix(file, broken), "${A}", m.spelled[name], 1)
 		case value != nil && m.rand.IntN(2) == 0:
-			m.spoilt[name] = value[1]
+			m.Logf("the file of %s gets a variable for %s", name, value[1])
+			if serial(value[1]) >= serial(m.spelled[name]) { // else the file is still that of a deleted object
+				m.spelled[name] = value[1]
+			}
 			return strings.Replace(file, "a: "+value[1], "a: ${A}", 1)
 		}
-		m.spoilt[name] = "broken"
-		return file + "broken: [\n"
+		m.Logf("the file of %s is broken", name)
+		return file + broken
 	})
-	if !found {
-		delete(m.spoilt, name)
+}
+
+// serial tells which of two values was written later.
+func serial(value string) int {
+	n, _ := strconv.Atoi(regexp.MustCompile(`\d+`).FindString(value))
+	return n
+}
+
+func (m *model) mendAll() {
+	for _, name := range modelNames {
+		if file, _ := m.repo.Show(m, "main", m.path(name)); spoilt(file) {
+			m.spoil(name)
+		}
 	}
 }
 
@@ -194,6 +219,7 @@ func (m *model) toggleHook() {
 	} else {
 		m.repo.SetHook(m, "pre-receive", "")
 	}
+	m.Log("the hook is on:", m.hooked)
 	m.start()
 }
 
@@ -222,7 +248,7 @@ func (m *model) step() {
 
 func newModel(t *testing.T, seed uint64) *model {
 	m := &model{
-		rand: rand.New(rand.NewPCG(seed, 1)), overlay: seed%2 == 1, did: map[string][]string{}, spoilt: map[string]string{},
+		rand: rand.New(rand.NewPCG(seed, 1)), overlay: seed%2 == 1, did: map[string][]string{}, spelled: map[string]string{},
 		live: map[string]*modelObject{inherited: {
 			Data: map[string]string{"a": "base"}, List: []string{"one", "two"}, Env: []modelVariable{{"ONE", "base"}, {"TWO", "base"}},
 		}},
@@ -255,12 +281,9 @@ func TestRandomTroubleLosesNoEditAndCreditsNoOtherAuthor(t *testing.T) {
 			if m.start(); m.hooked {
 				m.toggleHook()
 			}
-			for _, name := range slices.Sorted(maps.Keys(m.spoilt)) {
-				if m.spoilt[name] != "" {
-					m.spoil(name)
-				}
-			}
+			m.mendAll()
 			m.closeAll()
+			m.mendAll() // an object that was created again may have got its former text back
 			m.awaitRefusals(0)
 			m.checkAuthors()
 			m.checkAgreement()
