@@ -59,11 +59,39 @@ func TestTheCheckerExcusesOnlyAGapAfterAForcedPush(t *testing.T) {
 	}
 }
 
+func TestOnlyARejectionExcusesAnObjectThatPeopleShare(t *testing.T) {
+	t.Parallel()
+	const creation, removal = `edit="configmaps/cart: the remote rejected the push`, `edit="configmaps/cart: shop/cart.yaml:1: the remote rejected the push`
+	for name, c := range map[string]struct {
+		logs string
+		// Bob deletes the first object. These create the second, and edit it.
+		creator, editor string
+		excused         bool
+	}{
+		"no rejection":                  {"", "alice", "carol", false},
+		"a field's rejection":           {strings.Replace(removal, "cart:", "cart data.a:", 1), "alice", "carol", false},
+		"one person's creation":         {creation, "alice", "alice", false},
+		"two people's creation":         {creation, "alice", "carol", true},
+		"a creation by the deleter":     {removal, "bob", "carol", false},
+		"a creation by a second person": {removal, "alice", "alice", true},
+	} {
+		writes := []write{{User: "bob", Object: "cart", UID: "1"}, {User: c.creator, Object: "cart", UID: "2"}, {User: c.editor, Object: "cart", UID: "2"}}
+		if got := sharedObjects(c.logs, writes); got["1"] != "" || (got["2"] != "") != c.excused {
+			t.Errorf("%s: the excuses are %q", name, got)
+		}
+	}
+}
+
 // TestTheCheckerCanFail forges a history for each thing that must never happen.
 func TestTheCheckerCanFail(t *testing.T) {
 	t.Parallel()
 	create, edit := step{"alice", "1", "  alice: w0\n"}, step{"bob", "2", "  alice: w0\n  bob: w1\n"}
 	deletion := write{User: "carol", Object: "cart"}
+	remake := func(user string) func(*journal) {
+		return func(j *journal) {
+			j.Writes = append(j.Writes, deletion, write{User: user, Object: "cart", Value: "w2"})
+		}
+	}
 	for name, c := range map[string]struct {
 		steps  []step
 		change func(*journal)
@@ -77,6 +105,8 @@ func TestTheCheckerCanFail(t *testing.T) {
 		"a replayed window": {[]step{create, {"bob", "1", edit.data}}, nil, "commit twice"},
 		"another's edit":    {[]step{{"bob", "2", edit.data}}, nil, "wrong author"},
 		"a wrong deleter":   {[]step{create, edit, {"bob", "3", ""}}, func(j *journal) { j.Writes = append(j.Writes, deletion) }, "wrong author"},
+		"a replaced object": {[]step{create, edit, {"carol", "3", "  carol: w2\n"}}, remake("carol"), ""},
+		"another's removal": {[]step{create, edit, {"bob", "3", "  bob: w2\n"}}, remake("bob"), "wrong author"},
 		"a lost author":     {[]step{create, {unresolved, "2", edit.data}}, nil, "author lost"},
 		"an excused author": {[]step{create, {unresolved, "2", edit.data}}, func(j *journal) { j.Writes[1].Excuse = "no audit" }, ""},
 		"an excused, wrong": {[]step{create, {"carol", "2", edit.data}}, func(j *journal) { j.Writes[1].Excuse = "no audit" }, "wrong author"},

@@ -257,6 +257,20 @@ func (c *checker) checkHistory() {
 		for _, object := range commit.deleted {
 			c.checkDeletion(commit, object)
 		}
+		c.checkDroppedKeys(commit)
+	}
+}
+
+// checkDroppedKeys is about files that stay. A key leaves one only if its object was deleted and created again.
+func (c *checker) checkDroppedKeys(commit commit) {
+	if commit.author == committer || commit.author == unresolved {
+		return
+	}
+	for f, value := range commit.removed {
+		deletes := func(w write) bool { return w.Object == f.object && w.Value == "" && w.User == commit.author }
+		if commit.added[f] == "" && !slices.Contains(commit.deleted, f.object) && !slices.ContainsFunc(c.Writes[c.byValue[value]:], deletes) {
+			c.violate("wrong author: %s by %s drops %v", commit.id, commit.author, f)
+		}
 	}
 }
 

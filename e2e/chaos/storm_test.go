@@ -160,7 +160,32 @@ func (s *storm) work(load *workload, stop <-chan struct{}) {
 	}
 }
 
-var rejectedCreation = regexp.MustCompile(`edit="configmaps/([^ :]+): the remote rejected the push`)
+// rejectedObject finds the objects that were refused whole. Only for a removal does the log name a file.
+var rejectedObject = regexp.MustCompile(`edit="configmaps/([^ :]+): (\S+ )?the remote rejected the push`)
+
+// sharedObjects says, by UID, why an object that Git was owed whole has no one author.
+func sharedObjects(logs string, writes []write) map[string]string {
+	creations, removals := map[string]bool{}, map[string]bool{}
+	for _, match := range rejectedObject.FindAllStringSubmatch(logs, -1) {
+		if match[2] == "" {
+			creations[match[1]] = true
+		} else {
+			removals[match[1]] = true
+		}
+	}
+	shared, last := map[string]string{}, map[string]write{}
+	for _, w := range writes {
+		switch before, met := last[w.Object]; {
+		case !met || before.User == w.User:
+		case before.UID == w.UID && creations[w.Object]:
+			shared[w.UID] = "several people edited a rejected creation"
+		case before.UID != w.UID && removals[w.Object]:
+			shared[w.UID] = "created after another's rejected removal"
+		}
+		last[w.Object] = w
+	}
+	return shared
+}
 
 // excuse marks the writes whose author the appliance could not know.
 func (s *storm) excuse(writes []write) []write {
@@ -168,16 +193,7 @@ func (s *storm) excuse(writes []write) []write {
 	for _, p := range s.started {
 		logs.WriteString(p.Logs())
 	}
-	// A rejected creation that a second person edits has no one author.
-	rejected, shared := map[string]bool{}, map[string]bool{}
-	for _, match := range rejectedCreation.FindAllStringSubmatch(logs.String(), -1) {
-		rejected[match[1]] = true
-	}
-	for _, w := range writes {
-		if rejected[w.Object] && slices.ContainsFunc(writes, func(other write) bool { return other.UID == w.UID && other.User != w.User }) {
-			shared[w.UID] = true
-		}
-	}
+	shared := sharedObjects(logs.String(), writes)
 	for i, w := range writes {
 		switch delivered := s.audit.deliveredAt(w); {
 		case delivered.IsZero():
@@ -186,8 +202,8 @@ func (s *storm) excuse(writes []write) []write {
 			writes[i].Excuse = inGap
 		case delivered.Sub(w.At) > s.grace:
 			writes[i].Excuse = "audit delivered after the grace"
-		case shared[w.UID]:
-			writes[i].Excuse = "several people edited a rejected creation"
+		default:
+			writes[i].Excuse = shared[w.UID]
 		}
 	}
 	return writes
