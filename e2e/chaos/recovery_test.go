@@ -155,15 +155,12 @@ func TestAFullDiskStillDrainsAndThenShrinks(t *testing.T) {
 	const large = 24 // each is journalled with a state before and after
 	ballast := map[string]string{"example.com/ballast": strings.Repeat("x", 250<<10)}
 	r.team.createWith("alice", "large", ballast)
-	grow := func() {
-		r.settle()
-		r.git.SetDown(true)
-		for range large {
-			r.team.update("bob", "large")
-		}
-		r.await("all have their author", func(s status) bool { return s.Backlog.Changes == large && s.AwaitingAuthor == 0 && len(s.Windows) == 0 })
+	r.settle()
+	r.git.SetDown(true)
+	for range large {
+		r.team.update("bob", "large")
 	}
-	grow()
+	r.awaitClosed()
 	r.arm(string(failpoint.DiskFull))
 	r.team.update("carol", "cart")
 	r.await("it says so", notReady("DiskFull"))

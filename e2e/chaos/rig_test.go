@@ -103,11 +103,16 @@ type condition struct{ Type, Status, Reason, Message string }
 type status struct {
 	Conditions []condition
 	Backlog    struct{ Changes int }
-	Types      []struct{ State string }
+	Types      []watchedType
 	Windows    []struct{ Author string }
 	Refusals   []struct{ Code string }
 
-	RefusalCount, AwaitingAuthor int
+	RefusalCount int
+}
+
+type watchedType struct {
+	State    string
+	Resolved int
 }
 
 func find(conditions []condition, kind string) condition {
@@ -120,7 +125,7 @@ func find(conditions []condition, kind string) condition {
 }
 
 func (s status) watching() bool {
-	return len(s.Types) > 0 && !slices.ContainsFunc(s.Types, func(t struct{ State string }) bool { return t.State != "watching" })
+	return len(s.Types) > 0 && !slices.ContainsFunc(s.Types, func(t watchedType) bool { return t.State != "watching" })
 }
 
 func (s status) ready() bool { return find(s.Conditions, "Ready").Status == "True" }
@@ -160,6 +165,15 @@ func (r *rig) await(what string, holds func(status) bool) (s status) {
 		return nil
 	})
 	return s
+}
+
+// awaitClosed waits, in a rig's first process, until every write has its author and a closed window. That no
+// change awaits an author would not show it: a change is in the backlog a moment before it is counted as waiting.
+func (r *rig) awaitClosed() {
+	r.Helper()
+	r.await("every write is in a closed window", func(s status) bool {
+		return len(s.Types) == 1 && s.Types[0].Resolved == len(r.team.log()) && len(s.Windows) == 0
+	})
 }
 
 // settle waits until all that was written so far has gone through the appliance.

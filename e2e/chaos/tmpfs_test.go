@@ -51,7 +51,7 @@ func TestTmpfsFilledBySomeoneElse(t *testing.T) {
 	r := newTmpfsRig(t)
 	r.git.SetDown(true)
 	r.team.update("bob", "cart")
-	r.await("it has its author", func(s status) bool { return s.Backlog.Changes == 1 && s.AwaitingAuthor == 0 })
+	r.awaitClosed()
 	r.process.Kill()
 	filler := filepath.Join(r.dataDir, "filler")
 	if os.WriteFile(filler, make([]byte, 32<<20), 0o600) == nil {
