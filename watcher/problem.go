@@ -16,24 +16,26 @@ import (
 type problem struct {
 	state           State
 	reason, message string
+	// diskFull tells a store that has no room from one that fails.
+	diskFull bool
 }
 
 func (p problem) Error() string { return p.message }
 
 func stalled(reason, format string, args ...any) problem {
-	return problem{Stalled, reason, fmt.Sprintf(format, args...)}
+	return problem{state: Stalled, reason: reason, message: fmt.Sprintf(format, args...)}
 }
 
 func storeProblem(err error) problem {
 	if _, bug := errors.AsType[*panics.Error](err); bug {
 		return stalled(ReasonInternalError, "cannot journal changes: %v", err)
 	}
-	return problem{Paused, ReasonStoreFailing, fmt.Sprintf(
+	return problem{state: Paused, reason: ReasonStoreFailing, diskFull: errors.Is(err, store.ErrFull), message: fmt.Sprintf(
 		"cannot use the store: %v; check the free space of the data folder. Journalling goes on by itself once that works", err)}
 }
 
 func fullProblem(limit int64) problem {
-	return problem{Paused, ReasonJournalFull, fmt.Sprintf(
+	return problem{state: Paused, reason: ReasonJournalFull, message: fmt.Sprintf(
 		"the journal has reached its cap of %d bytes; fix what keeps it from reaching Git. The target catches up by itself once it has drained", limit)}
 }
 
@@ -48,7 +50,7 @@ func (c *client) explainServer(err error) problem {
 	case http.StatusForbidden:
 		return stalled(ReasonUnauthorized, "the API server at %s refuses discovery (%v); check that the kubeconfig has credentials", c.server(), err)
 	}
-	return problem{Disconnected, ReasonUnreachable, fmt.Sprintf(
+	return problem{state: Disconnected, reason: ReasonUnreachable, message: fmt.Sprintf(
 		"cannot reach the API server at %s: %v; check that it is up, and the address and certificate authority in the kubeconfig", c.server(), err)}
 }
 
@@ -64,7 +66,7 @@ func (c *client) explain(t store.Type, err error, failures int) problem {
 		return stalled(ReasonForbidden, "may not list and watch %s in namespace %s; add this rule to the appliance's Role: "+
 			"{apiGroups: [%q], resources: [%q], verbs: [get, list, watch]}", t.Key(), c.namespace, t.Group, t.Resource)
 	case code == http.StatusTooManyRequests || failures < 5:
-		return problem{Disconnected, ReasonTypeFailing, fmt.Sprintf("cannot read %s for now: %v", t.Key(), err)}
+		return problem{state: Disconnected, reason: ReasonTypeFailing, message: fmt.Sprintf("cannot read %s for now: %v", t.Key(), err)}
 	}
 	return stalled(ReasonTypeFailing, "the API server keeps failing to serve %s: %v; "+
 		"check the type's CRD, conversion webhook or API service", t.Key(), err)

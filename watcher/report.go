@@ -119,6 +119,7 @@ func (t *assignment) status() Status {
 	}
 	for _, sub := range t.subs {
 		if r := sub.report.Load(); r != nil {
+			status.DiskFull = status.DiskFull || r.diskFull
 			for reason, count := range r.notMirrored {
 				status.NotMirrored[reason] += count
 			}

@@ -68,6 +68,8 @@ type Status struct {
 	Current bool
 	// Full says that changes are waiting for room in the journal or on the disk.
 	Full bool
+	// DiskFull says that some wait for the disk.
+	DiskFull bool
 	// Problem is the gravest entry that is Stalled, Paused or Disconnected, or nil.
 	// It also reports a failed discovery, when there are no Types yet.
 	Problem *TypeStatus

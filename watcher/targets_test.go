@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"filippo.io/age"
@@ -150,12 +151,22 @@ func TestFailingStoreStopsOnlyItsTarget(t *testing.T) {
 	sizes, key := store.Table[string]("sizes"), string(store.Journal)
 	r.must(r.store.Update(func(tx *store.Tx) error { return sizes.Put(tx, "a", key, "damaged") }))
 	r.patch(configMaps, "x", data(1))
-	r.awaitProblem("a", ReasonStoreFailing)
+	r.awaitStatus("a", func(s Status) bool { return s.Full && !s.DiskFull && s.Problem.Reason == ReasonStoreFailing })
 	r.expect("b", "update x")
 	r.must(r.store.Update(func(tx *store.Tx) error { return sizes.Delete(tx, "a", key) }))
 	r.expect("a", "update x")
 	r.awaitCurrent("a")
 	r.expect("b")
+}
+
+func TestAPauseTellsAFullDiskFromAFailingOne(t *testing.T) {
+	for cause, want := range map[error]bool{fmt.Errorf("journal: %w", store.ErrFull): true, syscall.EIO: false} {
+		sub := &subscription{}
+		sub.report.Store(&subscriptionStatus{problem: storeProblem(cause)})
+		if got := (&assignment{subs: map[string]*subscription{"configmaps": sub}}).status().DiskFull; got != want {
+			t.Errorf("%v: DiskFull is %v", cause, got)
+		}
+	}
 }
 
 func TestOnceCatchesUpWithoutWatching(t *testing.T) {

@@ -174,7 +174,7 @@ func (t *GitTarget) Judge(o Observed) Readiness {
 	if !spec.Suspend {
 		writing = gravest(fromWriter(o.Write.Problem), fromWriter(o.Write.PathProblem), t.Provider.blame(o.Check.Problem), o.stuck())
 	}
-	readiness.Problem = cmp.Or(gravest(fromStore(o.StoreTrouble), writing, watching, t.progress(o)), fromFailed(o.Watch.Failed))
+	readiness.Problem = cmp.Or(gravest(o.storeProblem(), writing, watching, t.progress(o)), fromFailed(o.Watch.Failed))
 	return readiness
 }
 
@@ -188,15 +188,19 @@ func fromFailed(objects []string) *Problem {
 		report.Count(len(objects), "object"), strings.Join(objects[:min(len(objects), listLimit)], ", "))
 }
 
-func fromStore(err error) *Problem {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, store.ErrFull):
+// storeProblem says why the store takes no new work. It asks the watch too, since the store
+// knows only of its latest write, and a small one can succeed where the watch's do not.
+func (o Observed) storeProblem() *Problem {
+	switch paused := o.Watch.Problem; {
+	case errors.Is(o.StoreTrouble, store.ErrFull), o.StoreTrouble == nil && o.Watch.DiskFull:
 		return &Problem{Reason: "DiskFull", Message: "the data folder's disk is full, so nothing new is journalled; " +
 			"free some space, or let the backlog reach Git. The target then catches up by itself"}
+	case o.StoreTrouble != nil:
+		return &Problem{Reason: watcher.ReasonStoreFailing, Message: fmt.Sprintf("cannot write to the store: %v; check the data folder's disk", o.StoreTrouble)}
+	case paused != nil && paused.Reason == watcher.ReasonStoreFailing:
+		return fromWatcher(paused)
 	default:
-		return &Problem{Reason: watcher.ReasonStoreFailing, Message: fmt.Sprintf("cannot write to the store: %v; check the data folder's disk", err)}
+		return nil
 	}
 }
 
@@ -240,8 +244,8 @@ func (t *GitTarget) WindowsTarget(o Observed) windows.Target {
 		wanted.NotAccepting = "it is suspended; set spec.suspend to false"
 	case obstacle != nil && obstacle.Stalled && obstacle.Reason != reasonPushRejected:
 		wanted.NotAccepting = obstacle.Message
-	case o.Watch.Full && o.StoreTrouble != nil:
-		wanted.NotAccepting, wanted.StillPushing = fromStore(o.StoreTrouble).Message, true
+	case o.Watch.Full && o.storeProblem() != nil:
+		wanted.NotAccepting, wanted.StillPushing = o.storeProblem().Message, true
 	case o.Watch.Full:
 		wanted.NotAccepting = "its journal is full; it goes on once the backlog is pushed, or spec.journal.maxSize is raised"
 		wanted.StillPushing = true
