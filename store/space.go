@@ -6,9 +6,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
+
+	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/reverser/reverser/internal/failpoint"
 )
@@ -38,6 +41,8 @@ type space struct {
 	measure func(dir string) (volume, error)
 	// held says that the reserve file is there, and full that new work is refused.
 	held, full bool
+	// tight says that what is free is the reserve's room, so new work may not grow the store's file.
+	tight bool
 	// failed is when the reserve last could not be written, as under a quota that the volume does not show.
 	failed time.Time
 }
@@ -46,6 +51,7 @@ func (s *space) path() string { return filepath.Join(s.dir, reserveName) }
 
 // check finds out whether there is room for new work. spare is the unused space inside the store's file.
 func (s *space) check(spare int64) {
+	s.tight = false
 	v, err := s.measure(s.dir)
 	if err != nil || v.size == 0 {
 		s.full = false // only a failing write can tell
@@ -65,7 +71,7 @@ func (s *space) check(spare int64) {
 	default:
 		s.release()
 		// Work that fits into the file's free pages takes nothing from the disk.
-		s.full = spare < 2*reserve
+		s.full, s.tight = spare < 2*reserve, true
 	}
 }
 
@@ -93,5 +99,6 @@ func (s *space) release() bool {
 
 // isFull goes by the text, because bbolt does not wrap all its causes.
 func isFull(err error) bool {
-	return err != nil && (strings.Contains(err.Error(), syscall.ENOSPC.Error()) || strings.Contains(err.Error(), syscall.EDQUOT.Error()))
+	return err != nil && slices.ContainsFunc([]error{syscall.ENOSPC, syscall.EDQUOT, bolterrors.ErrMaxSizeReached},
+		func(cause error) bool { return strings.Contains(err.Error(), cause.Error()) })
 }

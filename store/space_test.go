@@ -52,6 +52,28 @@ func TestAFullDiskRefusesNewWorkAndGivesUpItsReserveForTheRest(t *testing.T) {
 	}
 }
 
+func TestOnAFullDiskNewWorkGetsOnlyTheFilesFreePages(t *testing.T) {
+	s := open(t, t.TempDir())
+	put := func(size int) func(*Tx) error {
+		return func(tx *Tx) error { _, err := pages.Append(tx, "shop", strings.Repeat("x", size)); return err }
+	}
+	must(t, s.Update(put(3<<20)))
+	must(t, s.Update(func(tx *Tx) error { return pages.Delete(tx, "shop", 1) }))
+	must(t, s.Update(put(1))) // pages are free from the write after the one that gave them up
+	s.space.measure = func(string) (volume, error) { return volume{size: 16 << 20, free: 1 << 20}, nil }
+	s.space.release()
+
+	before := s.size
+	if err := s.Admit(put(4 << 20)); !errors.Is(err, ErrFull) {
+		t.Errorf("work that needs the reserve's room gave %v", err)
+	}
+	must(t, s.Admit(put(1<<10)))
+	if s.size != before {
+		t.Errorf("new work grew the file from %d to %d bytes", before, s.size)
+	}
+	must(t, s.Update(put(4<<20)))
+}
+
 func TestADrainedFileShrinksBesideReadersAndWriters(t *testing.T) {
 	dir := t.TempDir()
 	s, path := open(t, dir), filepath.Join(dir, fileName)

@@ -127,7 +127,7 @@ func (s *Store) commit(batch []*update) {
 			continue
 		}
 		if isFull(err) && !full {
-			// It came too suddenly for the last look at the disk, or from a quota.
+			// It came too suddenly for the last look at the disk, or from a quota, or the free pages did not do.
 			s.space.release()
 			full, s.writeErr = true, ErrFull
 			s.announceTrouble()
@@ -164,6 +164,11 @@ func (s *Store) write(batch []*update, touched map[topic]bool) (failed int, err 
 	}
 	if err := s.syncName(); err != nil {
 		return failed, err
+	}
+	s.db.MaxSize = 0
+	if s.space.tight && slices.ContainsFunc(batch, func(u *update) bool { return u.intake }) {
+		// Free pages may be many and still too scattered for a large record.
+		s.db.MaxSize = int(s.size)
 	}
 	err = s.guard(func() error {
 		err := s.db.Update(func(btx *bolt.Tx) error {
