@@ -31,7 +31,8 @@ func (s *Store) spare() int64 {
 
 func (s *Store) wasteful() bool {
 	spare := s.spare()
-	return spare >= minSpare && spare >= 3*(s.size-spare)
+	used := s.size - spare
+	return spare >= minSpare && spare >= 3*used || s.space.relievedByCopy(used, spare)
 }
 
 // planCompaction needs the write lock.

@@ -31,6 +31,8 @@ const (
 // volume is the size of a file system, and what is left of it.
 type volume struct{ size, free int64 }
 
+func (v volume) reserve() int64 { return min(v.size/16, maxReserve) }
+
 // space keeps room for finishing work. Taking a push out of the store is itself a
 // write, so a disk that is full to the last byte would never drain. A file holds
 // that room against other users of the volume, and is deleted when the disk fills.
@@ -43,6 +45,8 @@ type space struct {
 	held, full bool
 	// tight says that what is free is the reserve's room, so new work may not grow the store's file.
 	tight bool
+	// seen is the volume at the latest check.
+	seen volume
 	// failed is when the reserve last could not be written, as under a quota that the volume does not show.
 	failed time.Time
 }
@@ -60,7 +64,8 @@ func (s *space) check(spare int64) {
 	if failpoint.Active(failpoint.DiskFull) {
 		v.free, spare = 0, 0
 	}
-	reserve := min(v.size/16, maxReserve)
+	s.seen = v
+	reserve := v.reserve()
 	switch {
 	case s.held && v.free >= reserve/2, v.free >= plenty:
 		s.full = false
@@ -73,6 +78,13 @@ func (s *space) check(spare int64) {
 		// Work that fits into the file's free pages takes nothing from the disk.
 		s.full, s.tight = spare < 2*reserve, true
 	}
+}
+
+// relievedByCopy says that a copy of the used bytes fits on a tight disk, and that the spare ones would then end that.
+// The few spare pages that a fresh copy has too do not count.
+func (s *space) relievedByCopy(used, spare int64) bool {
+	reserve := s.seen.reserve()
+	return s.tight && used < s.seen.free && spare >= reserve/4 && s.seen.free+spare >= 2*reserve
 }
 
 // hold writes random bytes, since a file system may store zeros in no space.

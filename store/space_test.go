@@ -52,26 +52,47 @@ func TestAFullDiskRefusesNewWorkAndGivesUpItsReserveForTheRest(t *testing.T) {
 	}
 }
 
-func TestOnAFullDiskNewWorkGetsOnlyTheFilesFreePages(t *testing.T) {
-	s := open(t, t.TempDir())
-	put := func(size int) func(*Tx) error {
-		return func(tx *Tx) error { _, err := pages.Append(tx, "shop", strings.Repeat("x", size)); return err }
-	}
-	must(t, s.Update(put(3<<20)))
-	must(t, s.Update(func(tx *Tx) error { return pages.Delete(tx, "shop", 1) }))
-	must(t, s.Update(put(1))) // pages are free from the write after the one that gave them up
-	s.space.measure = func(string) (volume, error) { return volume{size: 16 << 20, free: 1 << 20}, nil }
-	s.space.release()
+func appendPage(size int) func(*Tx) error {
+	return func(tx *Tx) error { _, err := pages.Append(tx, "shop", strings.Repeat("x", size)); return err }
+}
 
-	before := s.size
-	if err := s.Admit(put(4 << 20)); !errors.Is(err, ErrFull) {
-		t.Errorf("work that needs the reserve's room gave %v", err)
+// openOnAFullDisk returns a store with 3 MiB of free pages, on a volume of 16 MiB that others have filled but for free bytes.
+func openOnAFullDisk(t *testing.T, free int64) *Store {
+	s := open(t, t.TempDir())
+	must(t, s.Update(appendPage(3<<20)))
+	must(t, s.Update(func(tx *Tx) error { return pages.Delete(tx, "shop", 1) }))
+	must(t, s.Update(appendPage(1))) // pages are free from the write after the one that gave them up
+	s.space.release()
+	room := free + s.size
+	s.space.measure = func(string) (volume, error) {
+		return volume{size: 16 << 20, free: max(room-s.size-fileSize(t, s.space.path()), 0)}, nil
 	}
-	must(t, s.Admit(put(1<<10)))
-	if s.size != before {
-		t.Errorf("new work grew the file from %d to %d bytes", before, s.size)
+	return s
+}
+
+func TestOnAFullDiskNewWorkGetsOnlyTheFilesFreePages(t *testing.T) {
+	s := openOnAFullDisk(t, 0)
+	before, large := s.size, &update{fn: appendPage(4 << 20), intake: true}
+	s.group.join(large)
+	must(t, s.Admit(appendPage(1<<10)))
+	if !errors.Is(large.err, ErrFull) || s.size != before {
+		t.Errorf("work that needs the reserve's room gave %v, and the file went from %d to %d bytes", large.err, before, s.size)
 	}
-	must(t, s.Update(put(4<<20)))
+	must(t, s.Update(appendPage(4<<20)))
+}
+
+func TestOnAFullDiskFreePagesThatDoNotSufficeAreGivenBack(t *testing.T) {
+	s := openOnAFullDisk(t, 1<<20)
+	large := appendPage(3<<20 + 256<<10)
+	if err := s.Admit(large); !errors.Is(err, ErrFull) {
+		t.Fatalf("work that needs the reserve's room gave %v", err)
+	}
+	for deadline := time.Now().Add(time.Minute); fileSize(t, s.path) > 1<<20; time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("the file still has %d bytes", fileSize(t, s.path))
+		}
+	}
+	must(t, s.Admit(large))
 }
 
 func TestADrainedFileShrinksBesideReadersAndWriters(t *testing.T) {

@@ -126,6 +126,13 @@ func (s *Store) commit(batch []*update) {
 			batch = slices.Delete(batch, failed, failed+1)
 			continue
 		}
+		if isFull(err) && !full && s.space.tight && len(batch) > 1 {
+			// The free pages may do for some.
+			for _, u := range batch {
+				s.commit([]*update{u})
+			}
+			return
+		}
 		if isFull(err) && !full {
 			// It came too suddenly for the last look at the disk, or from a quota, or the free pages did not do.
 			s.space.release()
@@ -198,6 +205,9 @@ func (s *Store) write(batch []*update, touched map[topic]bool) (failed int, err 
 func (s *Store) checkSpace() {
 	if !s.closed && s.damage.err() == nil {
 		s.space.check(s.spare())
+		if s.space.tight {
+			s.planCompaction(compactDelay)
+		}
 		s.announceTrouble()
 	}
 }

@@ -26,11 +26,12 @@ func (f *feed) report(m *member) *subscriptionStatus {
 	if f.once {
 		r.synced = settled && m.listed && !m.mustList
 	}
-	switch {
+	switch streamFails := m.attached && f.trouble != (problem{}); {
+	// A pause stands until the next write, which cannot come while the stream fails.
+	case streamFails && (m.trouble == problem{} || m.trouble.state == Paused):
+		r.problem = f.trouble
 	case m.trouble != problem{}:
 		r.problem = m.trouble
-	case m.attached && f.trouble != problem{}:
-		r.problem = f.trouble
 	case !settled || m.mustList:
 		r.state = Listing
 	case f.once:

@@ -169,6 +169,15 @@ func TestAPauseTellsAFullDiskFromAFailingOne(t *testing.T) {
 	}
 }
 
+func TestAFailingStreamShowsThroughAPauseThatItKeepsFromEnding(t *testing.T) {
+	f := &feed{services: &services{}, trouble: problem{state: Disconnected, reason: ReasonUnreachable}}
+	for attached, want := range map[bool]string{false: ReasonStoreFailing, true: ReasonUnreachable} {
+		if got := f.report(&member{settings: &settings{}, attached: attached, trouble: storeProblem(store.ErrFull)}).reason; got != want {
+			t.Errorf("attached %v: got %s, want %s", attached, got, want)
+		}
+	}
+}
+
 func TestOnceCatchesUpWithoutWatching(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

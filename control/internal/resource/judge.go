@@ -191,14 +191,15 @@ func fromFailed(objects []string) *Problem {
 // storeProblem says why the store takes no new work. It asks the watch too, since the store
 // knows only of its latest write, and a small one can succeed where the watch's do not.
 func (o Observed) storeProblem() *Problem {
-	switch paused := o.Watch.Problem; {
+	paused := slices.IndexFunc(o.Watch.Types, func(t watcher.TypeStatus) bool { return t.Reason == watcher.ReasonStoreFailing })
+	switch {
 	case errors.Is(o.StoreTrouble, store.ErrFull), o.StoreTrouble == nil && o.Watch.DiskFull:
 		return &Problem{Reason: "DiskFull", Message: "the data folder's disk is full, so nothing new is journalled; " +
 			"free some space, or let the backlog reach Git. The target then catches up by itself"}
 	case o.StoreTrouble != nil:
 		return &Problem{Reason: watcher.ReasonStoreFailing, Message: fmt.Sprintf("cannot write to the store: %v; check the data folder's disk", o.StoreTrouble)}
-	case paused != nil && paused.Reason == watcher.ReasonStoreFailing:
-		return fromWatcher(paused)
+	case paused >= 0:
+		return fromWatcher(&o.Watch.Types[paused])
 	default:
 		return nil
 	}

@@ -34,7 +34,7 @@ func summary(conditions []metav1.Condition) string {
 func TestTargetConditions(t *testing.T) {
 	shop := newWorld(t).define(provider(httpsURL), target("shop", "shop", ""), doc("WatchRule", "all", "gitTargetRef: {name: shop}, rules: [{resources: [a]}]")).Targets[0]
 	outage, refused := &gitops.Problem{Reason: "GitUnavailable"}, &gitops.Problem{Reason: "FolderRefused", Message: "generators", Stalled: true}
-	unstored := &watcher.TypeStatus{State: watcher.Paused, Reason: "StoreFailing", Message: "cannot use the store"}
+	unstored := []watcher.TypeStatus{{State: watcher.Paused, Reason: "JournalFull"}, {State: watcher.Paused, Reason: "StoreFailing", Message: "cannot use the store"}}
 	const fine = " GitPathAccepted RenderMatchesLive"
 	for _, c := range []struct {
 		change  func(*resource.Observed)
@@ -52,9 +52,9 @@ func TestTargetConditions(t *testing.T) {
 		{func(o *resource.Observed) { o.StoreTrouble = io.ErrShortWrite }, "StoreFailing: Reconciling" + fine, false},
 		{func(o *resource.Observed) { o.StoreTrouble, o.Watch.Full = store.ErrFull, true }, "DiskFull: Reconciling" + fine, true},
 		{func(o *resource.Observed) {
-			o.Write.Problem, o.Watch.Full, o.Watch.DiskFull, o.Watch.Problem = outage, true, true, unstored
+			o.Write.Problem, o.Watch.Full, o.Watch.DiskFull, o.Watch.Types = outage, true, true, unstored
 		}, "DiskFull: Reconciling" + fine, true},
-		{func(o *resource.Observed) { o.Write.Problem, o.Watch.Full, o.Watch.Problem = outage, true, unstored }, "StoreFailing: Reconciling" + fine, true},
+		{func(o *resource.Observed) { o.Write.Problem, o.Watch.Full, o.Watch.Types = outage, true, unstored }, "StoreFailing: Reconciling" + fine, true},
 		{func(o *resource.Observed) { o.Losses = []string{"some"} }, "Succeeded: Ready" + fine, false},
 		{func(o *resource.Observed) { o.Write.DriftCount = 1 }, "Succeeded: Ready GitPathAccepted", false},
 		{func(o *resource.Observed) { o.Write.Refusals = []gitops.Refusal{{Code: "Substitution"}} }, "Succeeded: Ready GitPathAccepted", false},
