@@ -138,13 +138,7 @@ func (f Filter) Create(live, clean object.Object) Created {
 	result := Created{State: f.state(managers, root, f.autoscaled(root, Previous{}, digest{}))}
 	result.Excluded = slices.Clone(result.Ignored)
 
-	var writers owners
-	root.walk(func(at position) bool {
-		if at.isLeaf() {
-			writers = writers.with(at.owners()...)
-		}
-		return true
-	})
+	writers := root.leafOwners(nil)
 	result.Manager = writers.name()
 	result.Echo = !writers.any(person) && (writers.any(applier) || writers.any(ignoredManager))
 	if writers.any(applier) {

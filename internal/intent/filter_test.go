@@ -360,3 +360,20 @@ func TestSecretsAreJudgedWithoutTheirContent(t *testing.T) {
 	expect(s.create(secret("{a: b25l, b: b25l}"), "kubectl-create"), false)
 	expect(s.patch(live, flux, "data: {a: dHdv}"), true)
 }
+
+func TestACreationsWritersAreThoseWhoOwnAValue(t *testing.T) {
+	for field, want := range map[string]string{"z": "", "gone": "kubectl"} {
+		live, err := object.Decode([]byte(`{"apiVersion":"v1","kind":"ConfigMap","data":{"a":"1","b":"2","c":"3","z":"4"},
+			"metadata":{"name":"x","managedFields":[
+				{"manager":"kubectl","fieldsV1":{"f:data":{"f:a":{},"f:b":{},"f:c":{}}}},
+				{"manager":"ui","fieldsV1":{"f:data":{"f:` + field + `":{}}}}]}}`))
+		if err != nil {
+			t.Fatal(err)
+		}
+		for range 20 { // fields are visited in no fixed order
+			if got := (intent.Filter{}).Create(live, intent.Clean(live)).Manager; got != want {
+				t.Fatalf("with ui owning data.%s, the manager is %q, want %q", field, got, want)
+			}
+		}
+	}
+}

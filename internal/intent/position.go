@@ -154,21 +154,50 @@ func sameKey(stored, wanted object.Object) bool {
 	return true
 }
 
+// children yields the parts of a place that is no leaf.
+func (p position) children(yield func(position) bool) {
+	fields, _ := p.value.(object.Object)
+	for name, value := range fields {
+		if !yield(p.child(object.Step{Field: name}, value)) {
+			return
+		}
+	}
+	items, _ := p.value.([]any)
+	for _, item := range items {
+		if key := p.shape.Key(item); key != nil && !yield(p.child(object.Step{Key: key}, item)) {
+			return
+		}
+	}
+}
+
 // walk visits the place, and its parts for as long as visit returns true.
 func (p position) walk(visit func(position) bool) {
 	if len(p.claims) == 0 || !visit(p) || p.isLeaf() {
 		return
 	}
-	fields, _ := p.value.(object.Object)
-	for name, value := range fields {
-		p.child(object.Step{Field: name}, value).walk(visit)
+	for child := range p.children {
+		child.walk(visit)
 	}
-	items, _ := p.value.([]any)
-	for _, item := range items {
-		if key := p.shape.Key(item); key != nil {
-			p.child(object.Step{Key: key}, item).walk(visit)
+}
+
+// leafOwners adds the owners of the leaves at or under the place to those known.
+// It looks no further once it has everyone who has a claim there.
+func (p position) leafOwners(known owners) owners {
+	complete := func() bool {
+		return !slices.ContainsFunc(p.claims, func(c claim) bool { return !slices.Contains(known, c.by) })
+	}
+	switch {
+	case complete():
+		return known
+	case p.isLeaf():
+		return known.with(p.owners()...)
+	}
+	for child := range p.children {
+		if known = child.leafOwners(known); complete() {
+			break
 		}
 	}
+	return known
 }
 
 // nearestOwners returns the owners of the last place on a path that has any.
