@@ -2,7 +2,6 @@ package remote
 
 import (
 	"bytes"
-	"compress/zlib"
 	"crypto/sha1"
 	"encoding/binary"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/klauspost/compress/zlib"
 )
 
 type (
@@ -75,6 +75,7 @@ func entryHeader(k kind, size int) []byte {
 	return binary.AppendUvarint([]byte{first | 0x80}, uint64(size>>4))
 }
 
+// deflater does not use the standard library's zlib, which takes nearly twice as long for a small file.
 type deflater struct {
 	out bytes.Buffer
 	w   *zlib.Writer
@@ -98,6 +99,15 @@ func deflate(prefix, data []byte) []byte {
 }
 
 const packHeaderSize = 12
+
+// packSize is how many bytes [writePack] writes.
+func packSize(entries []entry) int {
+	size := packHeaderSize + sha1.Size
+	for _, e := range entries {
+		size += len(e.packed)
+	}
+	return size
+}
 
 // writePack writes a pack and returns its checksum. go-git's encoder would compress every object
 // again and search for the deltas that are known here, at a cost that follows the size of the folder.

@@ -275,6 +275,7 @@ func (s *smartServer) send(ctx context.Context, x exchange, from *objects, u upd
 	if err := pktline.NewEncoder(&body).EncodeString(command, pktline.FlushString); err != nil {
 		return nil, err
 	}
+	body.Grow(packSize(entries))
 	if _, err := writePack(&body, entries); err != nil {
 		return nil, err
 	}
