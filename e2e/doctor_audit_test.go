@@ -121,7 +121,7 @@ func TestDoctorBesideAHealthyAppliance(t *testing.T) {
 }
 
 func TestDoctorOnTheAuditLevelAndToken(t *testing.T) {
-	s := newSiteIn(t, lab.Cluster(t).MetadataNamespace)
+	s := newMetadataSite(t)
 	flags := s.startBeside()
 	s.kubectl("alice", "create", "configmap", "cart")
 	diagnoseSoon(t, flags, "ok audit events arrive", "warn audit level .*configmaps.*stampPolicy")

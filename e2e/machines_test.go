@@ -109,7 +109,7 @@ func atEachAuditLevel(t *testing.T, test func(s *site, level string, by func(use
 	t.Parallel()
 	named := func(user string) string { return user }
 	t.Run("bodies", func(t *testing.T) { test(newSite(t), "bodies", named) })
-	t.Run("metadata", func(t *testing.T) { test(newSiteIn(t, lab.Cluster(t).MetadataNamespace), "metadata", named) })
+	t.Run("metadata", func(t *testing.T) { test(newMetadataSite(t), "metadata", named) })
 	t.Run("none", func(t *testing.T) {
 		s := newSite(t)
 		s.flags = s.flags[:slices.Index(s.flags, "--author-attribution")]

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/reverser/reverser/internal/lab"
 	"github.com/reverser/reverser/internal/report"
@@ -27,14 +28,25 @@ type site struct {
 	statusAddress string
 	// read is how many of the branch's commits the test has looked at.
 	read int
+	// byTime says that audit has no bodies, so that only its time ties a request to a change.
+	byTime bool
 }
 
 const (
 	committer = "GitOps Reverser"
 	foreigner = "Frank Foreigner"
+	// clockSkew is how far the appliance allows the API server's clock to be from its own.
+	clockSkew = 100 * time.Millisecond
 )
 
 func newSite(t *testing.T) *site { return newSiteIn(t, lab.Cluster(t).Namespace) }
+
+// newMetadataSite is [newSite] with everything audited at Metadata.
+func newMetadataSite(t *testing.T) *site {
+	s := newSiteIn(t, lab.Cluster(t).MetadataNamespace)
+	s.byTime = true
+	return s
+}
 
 func newSiteIn(t *testing.T, namespace func(lab.T) string) *site {
 	t.Parallel()
@@ -66,6 +78,10 @@ func (s *site) startWith(flags ...string) {
 	s.await("it watches", func(t report.Target) bool {
 		return len(t.Types) > 0 && !slices.ContainsFunc(t.Types, func(t report.Type) bool { return !strings.EqualFold(t.State, "watching") })
 	})
+	if s.byTime {
+		// An earlier request could have made the state that was listed, so it would get no credit for a change.
+		time.Sleep(clockSkew)
+	}
 }
 
 // await waits until the status of the one target passes a check.

@@ -144,6 +144,28 @@ func TestAFirstSyncIsOnePromptCommitInItsPlace(t *testing.T) {
 	}
 }
 
+// The clocks may differ, so a request just after a list could have made the state that was listed.
+func TestAnEditIsCreditedByTimeOnlyOnceAListIsClearlyOlder(t *testing.T) {
+	for _, origin := range []store.Origin{store.FirstSight, store.Gap} {
+		for _, c := range []struct {
+			after  time.Duration
+			bodies bool
+			want   string
+		}{{90 * ms, false, unresolved}, {110 * ms, false, "alice"}, {90 * ms, true, "alice"}} {
+			t.Run(fmt.Sprint(origin, c), func(t *testing.T) {
+				r := newRig(t, func(r *rig) { r.bodies = c.bodies })
+				listed := r.mutate("a", "1")
+				listed.Origin = origin
+				r.journal(listed)
+				r.run(c.after)
+				r.write("alice", "a", "2")
+				r.run(time.Minute)
+				r.wantLog(committer+" a=1", c.want+" a=2")
+			})
+		}
+	}
+}
+
 func TestProofCountsAtOnceAndAPatchWaitsForRivals(t *testing.T) {
 	r := newRig(t, func(r *rig) { r.target.IdleTimeout = 0 })
 	r.seed("a")
