@@ -163,6 +163,8 @@ func (r *reporter) settled(planned plan.Plan, pushed bool) {
 				r.log.Warn("refused an edit", "edit", name+": "+why.String())
 			case outcomes.Dropped:
 				r.log.Warn("gave up a refused edit", "edit", name+": "+why.String())
+			case outcomes.LeftOut:
+				r.log.Info("left an edit out", "edit", name+": "+why.String())
 			case outcomes.Held:
 				r.log.Info("kept a document", "why", "the document of "+name+" stays: "+object.Message)
 			}

@@ -82,7 +82,8 @@ const (
 	Held Result = "Hold"
 	// Dropped edits had been refused or left out, and the cluster has lost them without anybody's edit.
 	Dropped Result = "Drop"
-	// LeftOut is a person's edit of an object that something else produces or applies. Its Message says what.
+	// LeftOut is a person's edit of an object that something else produces or applies, or a refused
+	// one whose document has been removed since. Its Message says which.
 	// The watcher appends those that it does not journal, with no Window.
 	LeftOut Result = "LeaveOut"
 )

@@ -178,7 +178,7 @@ func (p *Planner) conclude(d *draft, c *change, s *step, earlier unwritten.Recor
 		p.plan.Outcomes = append(p.plan.Outcomes, outcomes.Outcome{Window: claim.Window, Objects: []outcomes.Object{notWritten(key, outcomes.Dropped, claim)}})
 	}
 	// An operator's own writes to its objects are nobody's edit.
-	if c.refusal = s.elsewhere; s.elsewhere != "" && c.Op == store.Update && !d.window.Sync && (c.Applier != "" || intent.ByHand(c.Manager)) {
+	if c.refusal = s.elsewhere; s.elsewhere != "" && c.Op == store.Update && !d.window.Sync && (d.retry || c.Applier != "" || intent.ByHand(c.Manager)) {
 		d.objects = append(d.objects, outcomes.Object{Key: key, Result: outcomes.LeftOut, Code: codeElsewhere, Message: s.elsewhere})
 	}
 	reconsider := false

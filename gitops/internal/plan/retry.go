@@ -3,6 +3,7 @@ package plan
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/reverser/reverser/gitops/internal/merge"
@@ -43,7 +44,9 @@ func (p *Planner) Retry(r Retry) (err error) {
 		if err := p.apply(d, c, func(s *step) error { return s.retry(live) }); err != nil {
 			return err
 		}
-		outcome.Retried = append(outcome.Retried, key)
+		if c.refusal == "" {
+			outcome.Retried = append(outcome.Retried, key)
+		}
 	}
 	if outcome.Commit, err = p.commit(d); err != nil {
 		return err
@@ -122,6 +125,9 @@ func (s *step) retry(live *store.Live) error {
 		return live.Applier == "" || f.Order || !intent.Reapplied(live.Owners, f.Path) || !object.Holds(doc, f.Path, f.After, to.Shape) ||
 			object.Substituted(doc, object.Edit{Path: f.Path, Before: f.Before, After: f.After}, to) == ""
 	}))
+	if s.document.missing() && len(owed.Of(s.claim.Window.ID)) > 0 {
+		s.elsewhere = fmt.Sprintf("the document of %s was removed while the edit waited; if the object is to stay, put its document back with the edit", s.document.id)
+	}
 	return s.writeFields(owed, s.claim.Window.Sync)
 }
 

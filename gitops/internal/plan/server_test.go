@@ -41,31 +41,39 @@ func must(t *testing.T, err error) {
 
 var deployments = store.Type{Group: "apps", Version: "v1", Resource: "deployments", Kind: "Deployment"}
 
-// oneSchema is the source of a target that knows one type, and is owed nothing.
-type oneSchema struct{ schema *Schema }
+// oneObject is the source of a target that knows one type, and one object of it.
+type oneObject struct {
+	schema *Schema
+	record unwritten.Record
+}
 
-func (s oneSchema) Schema(store.Type) (*Schema, error)       { return s.schema, nil }
-func (oneSchema) Unwritten(string) (unwritten.Record, error) { return unwritten.Record{}, nil }
-func (oneSchema) LastSeen(string) (store.Live, bool, error)  { return store.Live{}, false, nil }
-func (oneSchema) Watches() ([]store.Watch, error)            { return nil, nil }
+func (s oneObject) Schema(store.Type) (*Schema, error)         { return s.schema, nil }
+func (s oneObject) Unwritten(string) (unwritten.Record, error) { return s.record, nil }
+func (oneObject) LastSeen(string) (store.Live, bool, error)    { return store.Live{}, false, nil }
+func (oneObject) Watches() ([]store.Watch, error)              { return nil, nil }
 
-// planEdit plans a step of a Deployment on a folder with one file, and returns that file afterwards.
-func planEdit(t *testing.T, schema *Schema, file []byte, before, after object.Object) (Plan, []byte) {
+// plannerOn returns a planner of a folder with one file.
+func plannerOn(t *testing.T, source Source, name string, file []byte) (*Planner, *remote.Tree) {
 	branch, err := remote.Open(remote.Options{URL: "file://" + t.TempDir(), Branch: "main"})
 	must(t, err)
-	defer branch.Close()
+	t.Cleanup(func() { branch.Close() })
 	tree, err := branch.Tree("")
 	must(t, err)
-	must(t, tree.WriteFile("web.yaml", file))
+	must(t, tree.WriteFile(name, file))
 	base, err := tree.Commit(remote.Commit{})
 	must(t, err)
 	f, err := folder.Open(tree, folder.Options{Namespace: "shop"})
 	must(t, err)
-	p := New(Options{Source: oneSchema{schema}, Folder: f, Tree: tree, Base: base, Now: time.Unix(1e9, 0)})
+	return New(Options{Source: source, Folder: f, Tree: tree, Base: base, Now: time.Unix(1e9, 0)}), tree
+}
+
+// planEdit plans a step of a Deployment on a folder with one file, and returns that file afterwards.
+func planEdit(t *testing.T, schema *Schema, file []byte, before, after object.Object) (Plan, []byte) {
+	p, tree := plannerOn(t, oneObject{schema: schema}, "web.yaml", file)
 	must(t, p.Window(Window{Window: store.Window{ID: "w", Changes: []uint64{1}}, Position: 1, Journalled: map[uint64]store.Change{1: {
 		Object: store.Ref{Type: deployments, Name: "web"}, Op: store.Update, Origin: store.Watched, Before: object.Encode(before), After: object.Encode(after),
 	}}}))
-	file, err = tree.ReadFile("web.yaml")
+	file, err := tree.ReadFile("web.yaml")
 	must(t, err)
 	return p.Plan(), file
 }

@@ -89,6 +89,26 @@ func (s *step) edit() error {
 	return s.writeFields(owed, c.Origin.Sync())
 }
 
+// restore gives an object the document that Git has dropped. Fields that someone is waiting for stay out of it, and stay theirs.
+func (s *step) restore() error {
+	earlier := s.record
+	if len(earlier.Claims) == 0 || earlier.Whole() {
+		return s.edit()
+	}
+	owed, errOpen := unwritten.Open(earlier, s.document.schema.Shape)
+	previous, errPrevious := object.Decode(s.change.After)
+	if err := errors.Join(errOpen, errPrevious); err != nil {
+		return err
+	}
+	owed.Follow(previous)
+	s.change.After, s.record = object.Encode(owed.Agreed), unwritten.Record{}
+	err := s.edit()
+	if len(s.record.Claims) == 0 {
+		s.record = earlier
+	}
+	return err
+}
+
 // writeFields writes the fields that the step's window has a claim on.
 func (s *step) writeFields(owed *unwritten.Difference, yield bool) error {
 	w := fieldWriter{document: s.document, owed: owed, excluded: s.change.Excluded, yield: yield}

@@ -150,7 +150,7 @@ func (p *Planner) restoreMissing(w Window, changes []*change) error {
 			return err
 		}
 		previous := store.Change{Object: c.Object, Op: store.Create, Origin: store.FirstSight, UID: c.UID, After: c.Before, Excluded: live.Ignored}
-		if err := p.apply(d, &change{Change: previous}, (*step).edit); err != nil {
+		if err := p.apply(d, &change{Change: previous}, (*step).restore); err != nil {
 			return err
 		}
 	}
