@@ -30,27 +30,30 @@ func forge(t *testing.T, steps []step) (repo *lab.Repo, note string) {
 	return repo, note
 }
 
-func TestTheCheckerExcusesOnlyAGapAfterAForcedPush(t *testing.T) {
+func TestTheCheckerExcusesOnlyAGapOrARefusalAfterAForcedPush(t *testing.T) {
 	t.Parallel()
 	steps := []step{{"alice", "1", "  alice: w0\n"}, {"alice", "2", "  alice: w1\n"}}
 	for name, c := range map[string]struct {
 		// taken is how many of the steps are forced away. The user's write, which follows them, is not in Git.
 		taken        int
 		user, excuse string
+		rejected     bool
 		violations   int
 	}{
-		"the value before a gap":     {1, "alice", inGap, 0},
-		"the document before a gap":  {2, "bob", inGap, 0},
-		"another value before a gap": {1, "bob", inGap, 1},
-		"the value, and no gap":      {1, "alice", "", 1},
-		"the document, and no gap":   {2, "bob", "", 1},
+		"the value before a gap":     {1, "alice", inGap, false, 0},
+		"the document before a gap":  {2, "bob", inGap, false, 0},
+		"another value before a gap": {1, "bob", inGap, false, 1},
+		"the value, and no gap":      {1, "alice", "", false, 1},
+		"the document, and no gap":   {2, "bob", "", false, 1},
+		"the document of a refusal":  {2, "bob", "", true, 0},
+		"the value before a refusal": {1, "alice", "", true, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			repo, _ := forge(t, steps)
 			repo.Git(t, "update-ref", takenRefs+"/1", "main")
 			repo.ForcePush(t, "main", fmt.Sprint("main~", c.taken))
 			got := check(t, repo, journal{Writes: []write{
-				{User: "alice", Object: "cart", Value: "w0"}, {User: "alice", Object: "cart", Value: "w1"}, {User: c.user, Object: "cart", Value: "w2", Excuse: c.excuse},
+				{User: "alice", Object: "cart", Value: "w0"}, {User: "alice", Object: "cart", Value: "w1"}, {User: c.user, Object: "cart", Value: "w2", Excuse: c.excuse, Rejected: c.rejected},
 			}}).Violations
 			if len(got) != c.violations {
 				t.Errorf("want %d violations, got %q", c.violations, got)

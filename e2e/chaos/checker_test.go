@@ -29,6 +29,8 @@ type write struct {
 	At                  time.Time
 	// Excuse is why the write may reach Git without its author, if it may.
 	Excuse string
+	// Rejected says that a hook has rejected an edit of this user's key in this object.
+	Rejected bool
 }
 
 type save struct {
@@ -66,7 +68,7 @@ type field struct{ object, user string }
 type commit struct {
 	id, author, subject, window string
 	added, removed              map[field]string
-	deleted                     []string
+	created, deleted            []string
 }
 
 var (
@@ -86,6 +88,8 @@ func readCommits(t lab.T, repo *lab.Repo, revisions ...string) (commits []commit
 			switch match := patchLine.FindStringSubmatch(line); {
 			case strings.HasPrefix(line, "diff --git "):
 				object = objectOf(line)
+			case strings.HasPrefix(line, "new file "):
+				c.created = append(c.created, object)
 			case strings.HasPrefix(line, "deleted file "):
 				c.deleted = append(c.deleted, object)
 			case match != nil && match[1] == "+":
@@ -165,7 +169,7 @@ func (c *checker) checkFinalState(lines string) {
 	for f, value := range live {
 		switch {
 		case inGit[f] == value:
-		case c.takenAdded[value] || c.yielded(f, inGit[f]):
+		case c.takenAdded[value] || c.yielded(f, inGit[f]) || c.stranded(c.Writes[c.byValue[value]]):
 			c.ForcedAway++
 		default:
 			c.violate("final state missing: %v is %s, and %q in Git%s", f, value, inGit[f], c.storyOf(f))
@@ -213,6 +217,12 @@ func (c *checker) objectTaken(uid string, writes []write) (taken bool) {
 		taken = taken || w.UID == uid && c.takenAdded[w.Value]
 	}
 	return taken
+}
+
+// stranded says that a write may have been waiting as a refusal when a forced push took the commit that
+// added its object's document. A retry brings no document back.
+func (c *checker) stranded(w write) bool {
+	return w.Rejected && slices.ContainsFunc(c.taken, func(taken commit) bool { return slices.Contains(taken.created, w.Object) })
 }
 
 // storyOf tells a field's writes, and which of them forced pushes took away.
@@ -300,7 +310,7 @@ func (c *checker) checkAuthor(commit commit, w write) {
 		c.Credited++
 	case commit.author != committer && commit.author != unresolved:
 		c.violate("wrong author: %s by %s holds %+v", commit.id, commit.author, w)
-	case commit.author == committer && c.takenAdded[w.Value]:
+	case commit.author == committer && (c.takenAdded[w.Value] || c.stranded(w)):
 		c.AuthorsLost["restored after a forced push"]++
 	case w.Excuse != "":
 		c.AuthorsLost[w.Excuse]++

@@ -163,6 +163,9 @@ func (s *storm) work(load *workload, stop <-chan struct{}) {
 // rejectedObject finds the objects that were refused whole. Only for a removal does the log name a file.
 var rejectedObject = regexp.MustCompile(`edit="configmaps/([^ :]+): (\S+ )?the remote rejected the push`)
 
+// rejectedField finds the users' keys that were refused.
+var rejectedField = regexp.MustCompile(`edit="configmaps/([^ :]+) data\.(\w+): (\S+ )?the remote rejected the push`)
+
 // sharedObjects says, by UID, why an object that Git was owed whole has no one author.
 func sharedObjects(logs string, writes []write) map[string]string {
 	creations, removals := map[string]bool{}, map[string]bool{}
@@ -193,8 +196,12 @@ func (s *storm) excuse(writes []write) []write {
 	for _, p := range s.started {
 		logs.WriteString(p.Logs())
 	}
-	shared := sharedObjects(logs.String(), writes)
+	shared, rejected := sharedObjects(logs.String(), writes), map[field]bool{}
+	for _, match := range rejectedField.FindAllStringSubmatch(logs.String(), -1) {
+		rejected[field{match[1], match[2]}] = true
+	}
 	for i, w := range writes {
+		writes[i].Rejected = rejected[field{w.Object, w.User}]
 		switch delivered := s.audit.deliveredAt(w); {
 		case delivered.IsZero():
 			writes[i].Excuse = "audit never delivered"
